@@ -1,0 +1,1 @@
+"""Scheduling and running stages, on Ray actors or on threads."""

@@ -1,0 +1,153 @@
+"""Typed, immutable expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal as OneOf
+from typing import TypeAlias
+
+from segments.types import BOOLEAN, SqlType, Value
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A column of a plan node's input. Names are unique in a statement: `label#number`."""
+
+    name: str
+    type: SqlType
+
+    @property
+    def label(self) -> str:
+        return self.name.rpartition("#")[0] or self.name
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Literal:
+    value: Value
+    type: SqlType
+
+    # By spelling, because NaN differs from itself and -0.0 equals 0.0.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Literal) and self._spelling() == other._spelling()
+
+    def __hash__(self) -> int:
+        return hash(self._spelling())
+
+    def _spelling(self) -> tuple[str, SqlType]:
+        return repr(self.value), self.type
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A function of the registry, on arguments of exactly the types that it takes.
+
+    Whatever it needs from the settings, such as the time zone, is among its arguments. Operators
+    are functions too. Rules rely on these shapes:
+
+    - `AND`, `OR`: any number of BOOLEANs. `NOT`, `IS NULL`: one argument.
+    - `=`, `<>`, `<`, `<=`, `>`, `>=`, `IS NOT DISTINCT FROM`: two arguments of one type.
+    - `IN`: a value, then the candidates. `LIKE`: text, a pattern, and perhaps an escape.
+    - `CASE`: condition, result, ..., and the result otherwise.
+    - `CAST`: a value, and perhaps a zone; the target is the call's type.
+    """
+
+    function: str
+    args: tuple[Expr, ...]
+    type: SqlType
+
+
+Expr: TypeAlias = Column | Literal | Call
+TRUE = Literal(True, BOOLEAN)
+FALSE = Literal(False, BOOLEAN)
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    """An expression whose value becomes a column."""
+
+    name: str
+    expr: Expr
+
+    @property
+    def column(self) -> Column:
+        return Column(self.name, self.expr.type)
+
+
+@dataclass(frozen=True, slots=True)
+class SortKey:
+    expr: Expr
+    descending: bool = False
+    nulls_first: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class AggregateCall:
+    """An aggregate of the registry. `type` is that of its result."""
+
+    name: str
+    function: str
+    args: tuple[Expr, ...]
+    type: SqlType
+    distinct: bool = False
+    filter: Expr = TRUE
+
+    @property
+    def column(self) -> Column:
+        return Column(self.name, self.type)
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """Ends as offsets from the current row: negative precedes, 0 is current, None is unbounded.
+
+    A RANGE offset is in the unit of the one ORDER BY key: microseconds for TIMESTAMP.
+    """
+
+    unit: OneOf["ROWS", "RANGE"]
+    start: int | float | None
+    end: int | float | None
+
+
+@dataclass(frozen=True, slots=True)
+class WindowCall:
+    """A window function, or an aggregate, over a frame."""
+
+    call: AggregateCall
+    frame: Frame
+    ignore_nulls: bool = False
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    yield expr
+    if isinstance(expr, Call):
+        for arg in expr.args:
+            yield from walk(arg)
+
+
+def columns_in(*exprs: Expr) -> set[str]:
+    return {part.name for expr in exprs for part in walk(expr) if isinstance(part, Column)}
+
+
+def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """Apply a rule to every part, from the leaves up."""
+    if isinstance(expr, Call):
+        expr = replace(expr, args=tuple(rewrite(arg, rule) for arg in expr.args))
+    return rule(expr)
+
+
+def substitute(expr: Expr, by_name: Mapping[str, Expr]) -> Expr:
+    return rewrite(expr, lambda e: by_name.get(e.name, e) if isinstance(e, Column) else e)
+
+
+def conjuncts(predicate: Expr) -> list[Expr]:
+    if isinstance(predicate, Call) and predicate.function == "AND":
+        return [part for arg in predicate.args for part in conjuncts(arg)]
+    return [] if predicate == TRUE else [predicate]
+
+
+def conjunction(predicates: Iterable[Expr]) -> Expr:
+    parts = tuple(dict.fromkeys(part for whole in predicates for part in conjuncts(whole)))
+    if len(parts) > 1:
+        return Call("AND", parts, BOOLEAN)
+    return parts[0] if parts else TRUE

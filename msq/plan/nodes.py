@@ -1,0 +1,245 @@
+"""The relational plan. Nodes are values; each lists the columns that it yields as `fields`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import TYPE_CHECKING, TypeAlias
+
+from msq.plan.expr import TRUE, AggregateCall, Column, Expr, Named, SortKey, WindowCall
+from segments.batch import Batch
+
+if TYPE_CHECKING:
+    from ingest.external import External
+    from segments.snapshot import Snapshot
+
+Fields: TypeAlias = tuple[Column, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """A column of the plan, and its name in the table or file."""
+
+    column: Column
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """The rows of a stored table or of external data for which the predicate is true.
+
+    The predicate may use any of `reads`; only `fields` are yielded.
+    """
+
+    origin: Snapshot | External
+    reads: tuple[Read, ...]
+    fields: Fields
+    predicate: Expr = TRUE
+
+
+@dataclass(frozen=True, slots=True)
+class Values:
+    """Rows known at planning. The batch's columns are named as the fields are."""
+
+    fields: Fields
+    batch: Batch
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    """The row generator: one BIGINT column."""
+
+    column: Column
+    numbers: range
+
+    @property
+    def fields(self) -> Fields:
+        return (self.column,)
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    source: Plan
+    predicate: Expr
+
+    @property
+    def fields(self) -> Fields:
+        return self.source.fields
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    source: Plan
+    outputs: tuple[Named, ...]
+
+    @property
+    def fields(self) -> Fields:
+        return tuple(output.column for output in self.outputs)
+
+
+@dataclass(frozen=True, slots=True)
+class Expand:
+    """Each row once for each projection, as GROUPING SETS and UNPIVOT need."""
+
+    source: Plan
+    fields: Fields
+    projections: tuple[tuple[Expr, ...], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Unnest:
+    """Each row once for each element of a list. `keep_empty` gives a row without any one NULL."""
+
+    source: Plan
+    elements: Expr
+    column: Column
+    keep_empty: bool = False
+
+    @property
+    def fields(self) -> Fields:
+        return (*self.source.fields, self.column)
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate:
+    """One row for each distinct key; exactly one row if there are no keys."""
+
+    source: Plan
+    keys: tuple[Named, ...]
+    calls: tuple[AggregateCall, ...]
+
+    @property
+    def fields(self) -> Fields:
+        return (*(key.column for key in self.keys), *(call.column for call in self.calls))
+
+
+class JoinKind(Enum):
+    INNER = "inner"
+    LEFT = "left"
+    RIGHT = "right"
+    FULL = "full"
+    SINGLE = "single"  # LEFT, but a second match is an error: a scalar subquery.
+    SEMI = "semi"  # Left rows that have a match.
+    ANTI = "anti"  # Left rows that have none.
+    MARK = "mark"  # Every left row, with a BOOLEAN that says whether it has one; never NULL.
+
+
+@dataclass(frozen=True, slots=True)
+class JoinKey:
+    """An equality between expressions of one type, over the left and the right input."""
+
+    left: Expr
+    right: Expr
+    nulls_equal: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Join:
+    """Two rows match if all keys are equal and the condition is true. Rules find the keys."""
+
+    kind: JoinKind
+    left: Plan
+    right: Plan
+    condition: Expr = TRUE
+    keys: tuple[JoinKey, ...] = ()
+    mark: Column | None = None
+
+    @property
+    def fields(self) -> Fields:
+        if self.kind in (JoinKind.SEMI, JoinKind.ANTI):
+            return self.left.fields
+        return (*self.left.fields, *((self.mark,) if self.mark else self.right.fields))
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    source: Plan
+    partition: tuple[Expr, ...]
+    order: tuple[SortKey, ...]
+    calls: tuple[WindowCall, ...]
+
+    @property
+    def fields(self) -> Fields:
+        return (*self.source.fields, *(window.call.column for window in self.calls))
+
+
+@dataclass(frozen=True, slots=True)
+class Sort:
+    """The order holds through the Filter, Project and Limit nodes above it."""
+
+    source: Plan
+    keys: tuple[SortKey, ...]
+
+    @property
+    def fields(self) -> Fields:
+        return self.source.fields
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    source: Plan
+    count: int | None
+    offset: int = 0
+
+    @property
+    def fields(self) -> Fields:
+        return self.source.fields
+
+
+@dataclass(frozen=True, slots=True)
+class Union:
+    """UNION ALL. Each branch has fields of the same types, matched by position."""
+
+    branches: tuple[Plan, ...]
+    fields: Fields
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """A plan that is computed once, however many nodes with this id the statement has.
+
+    Each use yields the same column names, so a Project above it renames them.
+    """
+
+    source: Plan
+    id: int
+
+    @property
+    def fields(self) -> Fields:
+        return self.source.fields
+
+
+Leaf: TypeAlias = Scan | Values | Series
+Unary: TypeAlias = Filter | Project | Expand | Unnest | Aggregate | Window | Sort | Limit | Shared
+Plan: TypeAlias = Leaf | Unary | Join | Union
+
+
+def children(plan: Plan) -> tuple[Plan, ...]:
+    match plan:
+        case Scan() | Values() | Series():
+            return ()
+        case Join():
+            return plan.left, plan.right
+        case Union():
+            return plan.branches
+        case _:
+            return (plan.source,)
+
+
+def map_children(plan: Plan, change: Callable[[Plan], Plan]) -> Plan:
+    match plan:
+        case Scan() | Values() | Series():
+            return plan
+        case Join():
+            return replace(plan, left=change(plan.left), right=change(plan.right))
+        case Union():
+            return replace(plan, branches=tuple(map(change, plan.branches)))
+        case _:
+            return replace(plan, source=change(plan.source))
+
+
+def nodes_in(plan: Plan) -> Iterator[Plan]:
+    yield plan
+    for child in children(plan):
+        yield from nodes_in(child)

@@ -1,0 +1,1 @@
+"""Storage: types, shared kernels, the segment file, pruning and the table log."""

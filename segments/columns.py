@@ -1,0 +1,222 @@
+"""Columns in memory, and zero-copy crossings between Arrow and NumPy.
+
+A column is one `pa.Array` of its `SqlType.arrow`. A text column (VARCHAR or JSON) may instead be a
+dictionary array with int32 codes. Its dictionary holds no NULL, but may hold repeats and values
+that no row uses. The elements of a list are never dictionary-encoded.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from segments.kernel import Vector, copy_bytes, kernel
+from segments.types import SqlType, Value
+
+DICTIONARY = pa.dictionary(pa.int32(), pa.large_string())
+_NO_BYTES = pa.py_buffer(b"")
+_DTYPES = {
+    pa.int32(): np.dtype(np.int32),
+    pa.int64(): np.dtype(np.int64),
+    pa.float32(): np.dtype(np.float32),
+    pa.float64(): np.dtype(np.float64),
+    pa.date32(): np.dtype(np.int32),
+    pa.timestamp("us"): np.dtype(np.int64),
+}
+
+
+def is_dictionary(column: pa.Array) -> bool:
+    return isinstance(column, pa.DictionaryArray)
+
+
+def is_text(column: pa.Array) -> bool:
+    """Whether the column is plain text or bytes, which `text_parts` takes apart."""
+    return isinstance(column, pa.LargeStringArray | pa.LargeBinaryArray)
+
+
+def _view(buffer: pa.Buffer | None, dtype: type | np.dtype, start: int, count: int) -> Vector:
+    view = np.frombuffer(buffer or _NO_BYTES, dtype, count, start * np.dtype(dtype).itemsize)
+    view.flags.writeable = False  # Or numba would compile a variant for each kind of buffer.
+    return view
+
+
+def _bits(buffer: pa.Buffer | None, start: int, count: int) -> Vector:
+    packed = np.frombuffer(buffer or _NO_BYTES, np.uint8)[start // 8 :]
+    return np.unpackbits(packed, count=start % 8 + count, bitorder="little")[start % 8 :].view(bool)
+
+
+def _bitmap(flags: Vector | None) -> pa.Buffer | None:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def numbers(column: pa.Array) -> Vector:
+    """A fixed-width column's values, or a dictionary's codes. NULL rows hold anything."""
+    if is_dictionary(column):
+        column = column.indices
+    if isinstance(column, pa.BooleanArray):
+        return _bits(column.buffers()[1], column.offset, len(column))
+    return _view(column.buffers()[1], _DTYPES[column.type], column.offset, len(column))
+
+
+def validity(column: pa.Array) -> Vector | None:
+    """True for each row that is not NULL; None if no row is NULL."""
+    if not column.null_count:
+        return None
+    if column.null_count == len(column):
+        return np.zeros(len(column), bool)
+    return _bits(column.buffers()[0], column.offset, len(column))
+
+
+def truth(column: pa.Array) -> Vector:
+    """True for each row of a BOOLEAN column that is neither false nor NULL."""
+    valid = validity(column)
+    return numbers(column) if valid is None else numbers(column) & valid
+
+
+def from_numbers(values: Vector, kind: pa.DataType, valid: Vector | None = None) -> pa.Array:
+    if kind == pa.bool_():
+        data = _bitmap(values)
+    else:
+        data = pa.py_buffer(np.ascontiguousarray(values, _DTYPES[kind]))
+    return pa.Array.from_buffers(kind, len(values), [_bitmap(valid), data])
+
+
+def from_codes(codes: Vector, dictionary: pa.Array, valid: Vector | None = None) -> pa.Array:
+    indices = from_numbers(codes, pa.int32(), valid)
+    return pa.DictionaryArray.from_arrays(indices, dictionary, safe=False)
+
+
+def offsets_of(column: pa.Array) -> Vector:
+    """Where each text or list starts, and the last one ends. The first need not be 0."""
+    if not len(column):
+        return _view(pa.py_buffer(bytes(8)), np.int64, 0, 1)
+    return _view(column.buffers()[1], np.int64, column.offset, len(column) + 1)
+
+
+def offsets_from(lengths: Vector) -> Vector:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def text_parts(column: pa.Array) -> tuple[Vector, Vector]:
+    """Offsets and bytes: row i is `data[offsets[i]:offsets[i + 1]]`."""
+    data = column.buffers()[2]
+    return offsets_of(column), _view(data, np.uint8, 0, data.size if data else 0)
+
+
+def from_text_parts(
+    offsets: Vector, data: Vector, valid: Vector | None = None, kind: pa.DataType | None = None
+) -> pa.Array:
+    buffers = [_bitmap(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(kind or pa.large_string(), len(offsets) - 1, buffers)
+
+
+def list_parts(column: pa.Array) -> tuple[Vector, pa.Array]:
+    """Offsets from 0, and the elements. A NULL row has no elements."""
+    offsets = offsets_of(column)
+    if column.null_count:
+        return offsets_from(np.diff(offsets) * validity(column)), column.flatten()
+    return offsets - offsets[0], column.flatten()
+
+
+def from_list_parts(offsets: Vector, elements: pa.Array, valid: Vector | None = None) -> pa.Array:
+    elements = decoded(elements)
+    buffers = [_bitmap(valid), pa.py_buffer(np.ascontiguousarray(offsets, np.int64))]
+    kind = pa.large_list(elements.type)
+    return pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[elements])
+
+
+def from_values(values: Sequence[Value], sql_type: SqlType) -> pa.Array:
+    return pa.array(values, sql_type.arrow)
+
+
+def to_values(column: pa.Array) -> list[Value]:
+    """Python values, for constants and statistics; never for rows."""
+    column = decoded(column)
+    if isinstance(column, pa.LargeListArray):
+        return [tuple(to_values(row.values)) if row.is_valid else None for row in column]
+    if pa.types.is_temporal(column.type):
+        column = column.view(pa.from_numpy_dtype(_DTYPES[column.type]))
+    return list(column.to_pylist())
+
+
+def repeated(value: Value, sql_type: SqlType, rows: int) -> pa.Array:
+    if value is None:
+        return pa.nulls(rows, sql_type.arrow)
+    single = from_values([value], sql_type)
+    if isinstance(value, str):
+        return from_codes(np.zeros(rows, np.int32), single)
+    return pa.repeat(single[0], rows)
+
+
+def decoded(column: pa.Array) -> pa.Array:
+    """The column without its dictionary, if it has one."""
+    if not is_dictionary(column):
+        return column
+    if column.null_count:
+        return column.dictionary.take(column.indices)
+    return take(column.dictionary, numbers(column))
+
+
+def identity(dictionary: pa.Array) -> tuple[int, ...]:
+    """Equal for the dictionaries of one segment's batches, for as long as one is kept alive."""
+    addresses = (buffer.address if buffer else 0 for buffer in dictionary.buffers())
+    return (len(dictionary), dictionary.offset, *addresses)
+
+
+def take(column: pa.Array, rows: Vector) -> pa.Array:
+    """The given rows, which must exist."""
+    if is_text(column) and not column.null_count:
+        parts = _take_text(*text_parts(column), rows.astype(np.int64, copy=False))
+        return from_text_parts(*parts, kind=column.type)
+    return pc.take(column, from_numbers(rows, pa.from_numpy_dtype(rows.dtype)), boundscheck=False)
+
+
+def take_or_null(column: pa.Array, rows: Vector) -> pa.Array:
+    """The given rows, with NULL for each negative row number."""
+    return column.take(from_numbers(rows, pa.int64(), rows >= 0))
+
+
+@kernel
+def _take_text(offsets: Vector, data: Vector, rows: Vector) -> tuple[Vector, Vector]:
+    ends = np.empty(len(rows) + 1, np.int64)
+    starts = np.empty(len(rows), np.int64)
+    total = ends[0] = 0
+    for i in range(len(rows)):
+        row = np.uint64(rows[i])
+        starts[i] = offsets[row]
+        total += offsets[row + np.uint64(1)] - offsets[row]
+        ends[i + 1] = total
+    taken = np.empty(total + 64, np.uint8)
+    for i in range(len(rows)):
+        length = ends[i + 1] - ends[i]
+        if length <= 64 and starts[i] + 64 <= len(data):
+            copy_bytes(taken, ends[i], data, starts[i], 64)  # One move beats a call to memcpy.
+        else:
+            copy_bytes(taken, ends[i], data, starts[i], length)
+    return ends, taken[:total]
+
+
+def concat(columns: Sequence[pa.Array]) -> pa.Array:
+    """One column from pieces of one SQL type, keeping dictionaries where every piece has one."""
+    if len(columns) == 1:
+        return columns[0]
+    if not all(map(is_dictionary, columns)):
+        return pa.concat_arrays([decoded(column) for column in columns])
+    dictionaries: list[pa.Array] = []
+    codes, shift = [], 0
+    for column in columns:
+        if not dictionaries or identity(dictionaries[-1]) != identity(column.dictionary):
+            shift += len(dictionaries[-1]) if dictionaries else 0
+            dictionaries.append(column.dictionary)
+        codes.append((column.indices, shift))
+    if len(dictionaries) > 1 and shift + len(dictionaries[-1]) > sum(map(len, columns)):
+        return pa.concat_arrays([decoded(column) for column in columns])
+    indices = pa.concat_arrays([_shifted(piece, by) for piece, by in codes])
+    return pa.DictionaryArray.from_arrays(indices, concat(dictionaries), safe=False)
+
+
+def _shifted(codes: pa.Array, by: int) -> pa.Array:
+    return from_numbers(numbers(codes) + by, codes.type, validity(codes)) if by else codes

@@ -1,0 +1,148 @@
+"""Loops compiled by numba on first use, and the raw memory operations that they may call.
+
+numba's cache does not notice a change to a callee in another file, so a kernel calls only kernels
+of its own module and the operations defined here.
+"""
+
+import fcntl
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+Vector: TypeAlias = NDArray[Any]
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+_compiling = threading.RLock()
+_locked_files: set[str] = set()
+
+
+class kernel(Generic[_P, _R]):
+    """Marks a function as a cached, GIL-free numba kernel. numba is imported at the first call."""
+
+    def __init__(self, function: Callable[_P, _R]) -> None:
+        self._function = function
+
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        result: _R = self._compiled(*args, **kwargs)
+        return result
+
+    @property
+    def _numba_type_(self) -> Any:
+        """How numba types this object when another kernel calls it."""
+        return self._compiled._numba_type_
+
+    @cached_property
+    def _compiled(self) -> Any:
+        import numba
+
+        compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(self._function)
+        compiled.compile = _one_at_a_time(compiled.compile, self._function.__code__.co_filename)
+        return compiled
+
+
+def _one_at_a_time(compile_for: Callable[[Any], Any], path: str) -> Callable[[Any], Any]:
+    """Two processes that cache variants of one kernel at once can mix up numba's index."""
+
+    def locked(signature: Any) -> Any:
+        with _compiling:
+            if path in _locked_files:
+                return compile_for(signature)
+            with open(path, "rb") as source:
+                fcntl.flock(source, fcntl.LOCK_EX)
+                _locked_files.add(path)
+                try:
+                    return compile_for(signature)
+                finally:
+                    _locked_files.remove(path)
+
+    return locked
+
+
+class _Operation:
+    """A few LLVM instructions that a kernel calls like a function. Bounds are not checked."""
+
+    def __init__(self, define: Callable[..., Any]) -> None:
+        self._define = define
+
+    def __call__(self, *args: Any) -> Any:
+        raise TypeError(f"{self._define.__name__} can only be called from a kernel")
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        from numba.core.registry import cpu_target
+        from numba.extending import intrinsic
+
+        operation = intrinsic(self._define)
+        cpu_target.typing_context.refresh()
+        return cpu_target.typing_context.resolve_value_type(operation)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, at: int) -> Any:
+    """A pointer to the byte that the arguments `at` (an array) and `at + 1` (an offset) name."""
+    from llvmlite import ir
+
+    data = context.make_array(signature.args[at])(context, builder, args[at]).data
+    return builder.gep(builder.bitcast(data, ir.IntType(8).as_pointer()), [args[at + 1]])
+
+
+@_Operation
+def load_word(typing: Any, array: Any, offset: Any) -> Any:
+    """The little-endian uint64 at any byte offset of an array."""
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, 0)
+        return builder.load(builder.bitcast(address, args[1].type.as_pointer()), align=1)
+
+    return types.uint64(array, types.int64), emit
+
+
+@_Operation
+def store_word(typing: Any, array: Any, offset: Any, word: Any) -> Any:
+    """Write a little-endian uint64 at any byte offset of an array."""
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, 0)
+        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=1)
+
+    return types.void(array, types.int64, types.uint64), emit
+
+
+@_Operation
+def copy_bytes(typing: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+    """memcpy between arrays, by byte offsets. A constant count compiles to a few moves."""
+    from numba import types
+    from numba.core import cgutils
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        ends = [_address(context, builder, signature, args, at) for at in (0, 2)]
+        cgutils.raw_memcpy(builder, *ends, args[4], 1)
+
+    return types.void(target, types.int64, source, types.int64, types.int64), emit
+
+
+@_Operation
+def swap_bytes(typing: Any, word: Any) -> Any:
+    """A uint64 with its bytes reversed, so that loaded text compares as a number."""
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bswap(args[0])
+
+    return types.uint64(types.uint64), emit
+
+
+@_Operation
+def trailing_zeros(typing: Any, word: Any) -> Any:
+    """The position of a uint64's lowest set bit; 64 for zero."""
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.uint64), emit

@@ -1,0 +1,71 @@
+"""SQL types, and the one Arrow type that holds each of them in memory.
+
+Values have one total order everywhere: NULL is lowest, -0.0 equals 0.0, NaN equals itself and is
+above every other number, text compares by its UTF-8 bytes, and lists compare element by element.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import pyarrow as pa
+
+# One value outside an array: TIMESTAMP is microseconds, DATE is days, JSON is text.
+Value: TypeAlias = "bool | int | float | str | bytes | tuple[Value, ...] | None"
+
+TIME_COLUMN = "__time"
+
+
+@dataclass(frozen=True, slots=True)
+class SqlType:
+    name: str
+    element: SqlType | None = None
+
+    def __str__(self) -> str:
+        if self.is_array:
+            return f"{self.element} ARRAY"
+        return "VARCHAR" if self == MULTI_VALUE else self.name
+
+    @property
+    def is_array(self) -> bool:
+        return self.name == "ARRAY"
+
+    @property
+    def is_number(self) -> bool:
+        return self in (BIGINT, FLOAT, DOUBLE)
+
+    @property
+    def arrow(self) -> pa.DataType:
+        if self.element is not None:
+            return pa.large_list(self.element.arrow)
+        # Every other type is the serialised state of an aggregate, such as a sketch.
+        return _ARROW_TYPES.get(self.name, pa.large_binary())
+
+
+NULL = SqlType("NULL")  # A bare NULL, until its context gives it a type.
+BOOLEAN = SqlType("BOOLEAN")
+BIGINT = SqlType("BIGINT")
+FLOAT = SqlType("FLOAT")
+DOUBLE = SqlType("DOUBLE")
+VARCHAR = SqlType("VARCHAR")
+TIMESTAMP = SqlType("TIMESTAMP")  # An instant: microseconds since 1970 in UTC.
+DATE = SqlType("DATE")  # A day of the calendar, in no zone.
+JSON = SqlType("COMPLEX<json>")  # Compact JSON text.
+MULTI_VALUE = SqlType("MULTI_VALUE", VARCHAR)  # Druid's multi-value string; shown as VARCHAR.
+
+_ARROW_TYPES = {
+    NULL.name: pa.null(),
+    BOOLEAN.name: pa.bool_(),
+    BIGINT.name: pa.int64(),
+    FLOAT.name: pa.float32(),
+    DOUBLE.name: pa.float64(),
+    VARCHAR.name: pa.large_string(),
+    TIMESTAMP.name: pa.timestamp("us"),
+    DATE.name: pa.date32(),
+    JSON.name: pa.large_string(),
+}
+
+
+def array_of(element: SqlType) -> SqlType:
+    return SqlType("ARRAY", element)

@@ -1,0 +1,1 @@
+"""From SQL text to bound statements. The only importer of sqlglot."""

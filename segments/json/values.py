@@ -1,0 +1,240 @@
+"""Many JSON values of any kinds, as spans of one buffer, and the columns that they convert to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from segments import columns
+from segments.json import scanner
+from segments.json.paths import Path
+from segments.kernel import Vector
+
+MAX_DEPTH = scanner.MAX_DEPTH
+
+
+class Kind(IntEnum):
+    MISSING = scanner.MISSING
+    NULL = scanner.NULL
+    FALSE = scanner.FALSE
+    TRUE = scanner.TRUE
+    INTEGER = scanner.INTEGER  # Written without a point or an exponent, and within 64 bits.
+    BIG_INTEGER = scanner.BIG_INTEGER
+    NUMBER = scanner.NUMBER
+    STRING = scanner.STRING
+    ARRAY = scanner.ARRAY
+    OBJECT = scanner.OBJECT
+
+
+BOOLEANS = (Kind.FALSE, Kind.TRUE)
+NUMBERS = (Kind.INTEGER, Kind.BIG_INTEGER, Kind.NUMBER)
+
+
+class Malformed(NamedTuple):
+    """Text that is not JSON. Positions are in bytes, within the buffer."""
+
+    start: int
+    stop: int
+    position: int
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """Valid JSON values. Nothing is copied until a column is asked for."""
+
+    data: Vector
+    cells: Vector  # As the scanner writes them.
+
+    @staticmethod
+    def of(column: pa.Array) -> Values:
+        """The values of a plain text column; MISSING where it is NULL or not JSON."""
+        return Values.parse(column)
+
+    @staticmethod
+    def parse(column: pa.Array) -> Values:
+        """The values of a plain text column; MISSING where it is NULL or not JSON."""
+        return parse_fields(column, ())[0]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @cached_property
+    def kinds(self) -> Vector:
+        return self.cells[:, 1].astype(np.uint8) & np.uint8(scanner.KIND_BITS)
+
+    @property
+    def starts(self) -> Vector:
+        return self.cells[:, 0]
+
+    @property
+    def stops(self) -> Vector:
+        """Where each value ends in `data`. A string's span includes its quotes."""
+        return self.starts + (self.cells[:, 1] >> 8)
+
+    @property
+    def untidy(self) -> Vector:
+        """True for each string that has escapes, and each nested value that is not compact."""
+        return np.not_equal(self.cells[:, 1] & scanner.UNTIDY, 0)
+
+    def kinds_present(self) -> set[Kind]:
+        present = int(np.bitwise_or.reduce(np.uint16(1) << self.kinds))
+        return {kind for kind in Kind if present >> kind & 1}
+
+    def are(self, *kinds: Kind) -> Vector:
+        found = np.zeros(len(self), bool)
+        for kind in kinds:
+            found |= self.kinds == kind.value
+        return found
+
+    def take(self, rows: Vector) -> Values:
+        """The given rows; MISSING for each negative row number."""
+        if not len(self):
+            return Values(self.data, np.zeros((len(rows), 2), np.int64))
+        return Values(self.data, self.cells.take(rows, axis=0, mode="clip")).where(rows >= 0)
+
+    def where(self, keep: Vector) -> Values:
+        """The same rows, with MISSING for those not kept."""
+        if keep.all():
+            return self
+        cells = self.cells.copy()
+        cells[:, 1] *= keep
+        return Values(self.data, cells)
+
+    def text(self) -> pa.Array:
+        """Strings unescaped, and other values as `json` gives them."""
+        return self._gathered(as_json=False)
+
+    def json(self) -> pa.Array:
+        """Compact JSON with the fewest escapes and numbers as spelled; NULL for null or missing."""
+        return self._gathered(as_json=True)
+
+    def _gathered(self, as_json: bool) -> pa.Array:
+        offsets = np.zeros(len(self) + 1, np.int64)
+        out = np.empty(int((self.cells[:, 1] >> 8).sum()) + 32, np.uint8)
+        scanner.gather(self.data, self.cells, as_json, offsets, out)
+        return columns.from_text_parts(offsets, out[: offsets[-1]], self.kinds > scanner.NULL)
+
+    def integers(self) -> pa.Array:
+        return self.where(self.are(Kind.INTEGER)).text().cast(pa.int64())
+
+    def doubles(self) -> pa.Array:
+        """The double nearest to each number."""
+        return self.where(self.are(*NUMBERS)).text().cast(pa.float64())
+
+    def booleans(self) -> pa.Array:
+        return columns.from_numbers(self.are(Kind.TRUE), pa.bool_(), self.are(*BOOLEANS))
+
+    def fields(self, names: Sequence[str]) -> dict[str, Values]:
+        """The named fields of objects. Of two equal keys the last counts."""
+        spans = self.where(self.are(Kind.OBJECT)).cells.copy()
+        return Scan(self.data, spans, names).run().fields()
+
+    def elements(self) -> tuple[Vector, Values]:
+        """Offsets from 0, and the elements of arrays. Other values have none."""
+        offsets, _, elements = self.where(self.are(Kind.ARRAY)).children()
+        return offsets, elements
+
+    def members(self) -> tuple[Vector, pa.Array, Values]:
+        """Offsets from 0, and the keys and values of objects, with any repeated keys."""
+        offsets, keys, values = self.where(self.are(Kind.OBJECT)).children()
+        return offsets, keys.text(), values
+
+    def children(self) -> tuple[Vector, Values, Values]:
+        """Offsets from 0, keys and values. The key of an array's element is MISSING."""
+        offsets = np.zeros(len(self) + 1, np.int64)
+        # A first guess, since a second scan is needed only if it is too small.
+        room = int((self.cells[:, 1] >> 8).sum()) // 5 + 16
+        while True:
+            scan = Scan(self.data, self.cells.copy(), ())
+            scan.cells, scan.child_ends = np.empty((2, room, 2), np.int64), offsets
+            count = int(scan.run().progress[scanner.CHILDREN])
+            if count <= room:
+                keys, values = scan.cells[:, :count]
+                return offsets, Values(self.data, keys), Values(self.data, values)
+            room = count
+
+    def at(self, path: Path) -> Values:
+        """What each value holds at a path. A negative index counts from the end."""
+        found = self
+        for step in path:
+            if isinstance(step, str):
+                found = found.fields([step])[step]
+            else:
+                offsets, elements = found.elements()
+                rows = (offsets[1:] if step < 0 else offsets[:-1]) + step
+                within = (offsets[:-1] <= rows) & (rows < offsets[1:])
+                found = elements.take(np.where(within, rows, -1))
+        return found
+
+
+def parse_fields(column: pa.Array, names: Sequence[str]) -> tuple[Values, dict[str, Values]]:
+    """`Values.parse` and `fields` in one pass."""
+    scan = _scan_of(column, names).run()
+    return Values(scan.data, scan.wholes), scan.fields()
+
+
+def first_fault(column: pa.Array) -> Malformed | None:
+    """What is wrong with the first text of a column without NULLs that is not JSON."""
+    return next(iter(_scan_of(column, ()).run().malformed()), None)
+
+
+def _scan_of(column: pa.Array, names: Sequence[str]) -> Scan:
+    offsets, data = columns.text_parts(column)
+    lengths, valid = np.diff(offsets), columns.validity(column)
+    spans = np.stack([offsets[:-1], (lengths if valid is None else lengths * valid) << 8], axis=1)
+    return Scan(data, spans, names)
+
+
+class Scan:
+    """One call of the scanner: the arrays that it fills, and what they then mean."""
+
+    def __init__(self, data: Vector, wholes: Vector, names: Sequence[str], faults: int = 1) -> None:
+        self.data, self.wholes = data, wholes
+        self.names = tuple(dict.fromkeys(names))
+        self.cells = np.zeros((len(self.names), len(wholes), 2), np.int64)
+        self.child_ends = np.empty(0, np.int64)
+        self.faults = np.empty((faults, 4), np.int64)
+        self.progress = np.zeros(5, np.int64)
+
+    def run(self, layout: int = scanner.SPANS, final: bool = True) -> Scan:
+        names, table = _name_table(self.names)
+        key_buffer = np.empty(6 * int(table[:, 1].max()) + 8, np.uint8)  # An escape is 6 bytes.
+        scanner.scan(
+            self.data, layout, final, names, table, key_buffer, read_only(key_buffer),
+            np.empty(MAX_DEPTH, np.uint8), self.wholes, self.cells, self.child_ends, self.faults,
+            self.progress,
+        )  # fmt: skip
+        return self
+
+    def fields(self) -> dict[str, Values]:
+        filled = self.cells[:, : self.progress[scanner.ROWS]]
+        return {name: Values(self.data, filled[at]) for at, name in enumerate(self.names)}
+
+    def malformed(self) -> list[Malformed]:
+        return [
+            Malformed(start, stop, position, scanner.REASONS[reason])
+            for start, stop, position, reason in self.faults[: self.progress[scanner.FAULTS]].tolist()
+        ]
+
+
+def read_only(buffer: object) -> Vector:
+    """The bytes of a buffer, in the one array type for which the scanner is compiled."""
+    view: Vector = np.frombuffer(buffer, np.uint8)  # type: ignore[call-overload]
+    view.flags.writeable = False
+    return view
+
+
+@lru_cache(maxsize=256)
+def _name_table(names: tuple[str, ...]) -> tuple[Vector, Vector]:
+    encoded = [name.encode() for name in names]
+    text = read_only(b"".join(encoded) + bytes(8))
+    table = np.full((8 << len(names).bit_length(), 3), -1, np.int64)
+    scanner.fill_table(text, columns.offsets_from(np.array(list(map(len, encoded)), int)), table)
+    return text, table

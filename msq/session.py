@@ -33,9 +33,12 @@ class Session:
     widened: dict[str, dict[str, SqlType]] = field(default_factory=dict)
     _numbers: Iterator[int] = field(default_factory=itertools.count)
 
+    def number(self) -> int:
+        return next(self._numbers)
+
     def column(self, label: str, sql_type: SqlType) -> Column:
         """A column whose name no other in the statement has."""
-        return Column(f"{label}#{next(self._numbers)}", sql_type)
+        return Column(f"{label}#{self.number()}", sql_type)
 
 
 class Runner(Protocol):

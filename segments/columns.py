@@ -5,7 +5,8 @@ dictionary array with int32 codes. Its dictionary holds no NULL, but may hold re
 that no row uses. The elements of a list are never dictionary-encoded.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,8 @@ import pyarrow.compute as pc
 
 from segments.kernel import Vector, copy_bytes, kernel
 from segments.types import SqlType, Value
+
+_T = TypeVar("_T")
 
 DICTIONARY = pa.dictionary(pa.int32(), pa.large_string())
 _NO_BYTES = pa.py_buffer(b"")
@@ -164,6 +167,38 @@ def identity(dictionary: pa.Array) -> tuple[int, ...]:
     """Equal for the dictionaries of one segment's batches, for as long as one is kept alive."""
     addresses = (buffer.address if buffer else 0 for buffer in dictionary.buffers())
     return (len(dictionary), dictionary.offset, *addresses)
+
+
+def per_dictionary(compute: Callable[[pa.Array], _T]) -> Callable[[pa.Array], _T]:
+    """Remember results for the last few large dictionaries, which many batches share."""
+    remembered: dict[tuple[int, ...], tuple[pa.Array, _T]] = {}
+
+    def lookup(dictionary: pa.Array) -> _T:
+        if len(dictionary) < 512:
+            return compute(dictionary)
+        key = identity(dictionary)
+        entry = remembered.pop(key, None) or (dictionary, compute(dictionary))
+        remembered[key] = entry
+        for oldest in list(remembered)[:-8]:
+            remembered.pop(oldest, None)
+        return entry[1]
+
+    return lookup
+
+
+def by_code(per_value: Vector, column: pa.Array) -> Vector:
+    """Spread one number for each value of a dictionary over the rows. NULL rows get any."""
+    spread = np.empty(len(column), per_value.dtype)
+    if len(per_value):
+        _spread(per_value, numbers(column), spread)
+    return spread
+
+
+@kernel
+def _spread(per_value: Vector, codes: Vector, spread: Vector) -> None:
+    last = np.uint32(len(per_value) - 1)
+    for row in range(len(codes)):
+        spread[row] = per_value[min(np.uint32(codes[row]), last)]
 
 
 def take(column: pa.Array, rows: Vector) -> pa.Array:

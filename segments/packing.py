@@ -1,0 +1,130 @@
+"""Integers as small unsigned steps above their minimum, packed into as few bits as those need.
+
+A block's frame is (low, step, top): each value is `low + step * q` for some q in 0..top. The frame
+is also the block's zone map. Arithmetic wraps, so that the whole int64 range works.
+"""
+
+import numpy as np
+
+from segments.kernel import Vector, kernel, load_word, store_word, trailing_zeros
+
+BLOCK_ROWS = 1 << 13
+_ONE = np.uint64(1)
+
+
+def _read_only(values: Vector) -> Vector:
+    view = np.ascontiguousarray(values, np.int64).view()
+    view.flags.writeable = False
+    return view
+
+
+def reduced(values: Vector) -> tuple[Vector, int]:
+    """Each value's q in the frame of them all, and the top."""
+    steps = np.empty(len(values), np.uint64)
+    return steps, int(_reduce(_read_only(values), steps)[2])
+
+
+def pack(values: Vector) -> tuple[Vector, Vector]:
+    """The frame of each block, and the packed bytes of them all."""
+    frames = np.empty((-(-len(values) // BLOCK_ROWS), 3), np.int64)
+    packed = np.empty(8 * len(values) + 16, np.uint8)
+    size = _pack(_read_only(values), frames, packed, np.empty(BLOCK_ROWS, np.uint64))
+    packed[size : size + 8] = 0  # So that the last value can be read as a whole word.
+    return frames, packed[: size + 8]
+
+
+def highs(frames: Vector) -> Vector:
+    return frames[:, 0] + frames[:, 1] * frames[:, 2]
+
+
+@kernel
+def _reduce(values: Vector, steps: Vector) -> tuple[int, int, np.uint64]:
+    low = high = values[0]
+    for at in range(len(values)):
+        low, high = min(low, values[at]), max(high, values[at])
+    step = span = np.uint64(high - low)
+    odd_one_out = len(values) // 2
+    while step > _ONE:
+        rest = np.uint64(values[odd_one_out] - low)
+        while rest:
+            step, rest = rest, step % rest
+        if step == _ONE:
+            break
+        # A multiple of `step` is divided exactly by a product and a rotation, which vectorise.
+        # Any other number comes out above the top.
+        shift = np.uint64(trailing_zeros(step))
+        odd = inverse = step >> shift
+        for _ in range(5):
+            inverse *= np.uint64(2) - odd * inverse
+        top, largest = span // step, np.uint64(0)
+        for at in range(len(values)):
+            product = np.uint64(values[at] - low) * inverse
+            steps[at] = (product >> shift) | (product << ((np.uint64(64) - shift) & np.uint64(63)))
+            largest = max(largest, steps[at])
+        if largest <= top:
+            return low, int(np.int64(step)), top
+        odd_one_out = 0
+        while steps[odd_one_out] <= top:
+            odd_one_out += 1
+    for at in range(len(values)):
+        steps[at] = values[at] - low
+    return low, 1, span
+
+
+@kernel
+def _width(top: int) -> int:
+    """Bits for each value. Above 56, a value at an odd bit could straddle nine bytes."""
+    bits = 0
+    while bits <= 56 and np.uint64(top) >> np.uint64(bits):
+        bits += 1
+    return 64 if bits > 56 else bits
+
+
+@kernel
+def _pack(values: Vector, frames: Vector, packed: Vector, steps: Vector) -> int:
+    size = 0
+    for block in range(len(frames)):
+        part = values[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS]
+        frames[block, 0], frames[block, 1], frames[block, 2] = _reduce(part, steps)
+        bits = _width(frames[block, 2])
+        if bits == 0:
+            continue
+        word, used, at = np.uint64(0), 0, size
+        for row in range(len(part)):
+            word |= steps[row] << np.uint64(used)
+            used += bits
+            if used >= 64:
+                store_word(packed, at, word)
+                at, used = at + 8, used - 64
+                word = steps[row] >> np.uint64(bits - used) if used else np.uint64(0)
+        store_word(packed, at, word)
+        size += (len(part) * bits + 7) // 8
+    return size
+
+
+@kernel
+def unpack(frames: Vector, packed: Vector, start: int, rows: Vector, out: Vector) -> None:
+    """Fill `out` with the values at `start + rows` (ascending), or from `start` on if none."""
+    at = done = 0
+    for block in range(len(frames)):
+        low, step, bits = frames[block, 0], frames[block, 1], _width(frames[block, 2])
+        mask = ~np.uint64(0) if bits == 64 else (_ONE << np.uint64(bits)) - _ONE
+        first = block * BLOCK_ROWS - start
+        if len(rows):
+            while done < len(rows) and rows[np.uint64(done)] < first + BLOCK_ROWS:
+                bit = (rows[np.uint64(done)] - first) * bits
+                word = load_word(packed, at + (bit >> 3)) >> np.uint64(bit & 7)
+                out[np.uint64(done)] = low + step * np.int64(word & mask)
+                done += 1
+        else:
+            part = out[max(first, 0) : max(first + BLOCK_ROWS, 0)]
+            skipped = max(-first, 0) * bits
+            if bits == 0:
+                for row in range(len(part)):
+                    part[row] = low
+            else:
+                for row in range(len(part)):
+                    bit = skipped + row * bits
+                    word = load_word(packed, at + (bit >> 3)) >> np.uint64(bit & 7)
+                    part[row] = low + step * np.int64(word & mask)
+        at += BLOCK_ROWS // 8 * bits

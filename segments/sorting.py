@@ -1,0 +1,210 @@
+"""Sorting by any columns: keys and row numbers are packed into uint64s for NumPy's SIMD sort."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from segments import columns as cols
+from segments.kernel import Vector, kernel, load_word, swap_bytes
+from segments.keys import integers_of, spelled
+from segments.packing import reduced
+
+
+def sort_order(
+    columns: Sequence[pa.Array],
+    rows: int,
+    descending: Sequence[bool] | None = None,
+    nulls_first: Sequence[bool] | None = None,
+) -> Vector:
+    """The row numbers in sorted order. Equal rows keep their order."""
+    row_bits = (rows - 1).bit_length()
+    digits = (
+        digit
+        for at in reversed(range(len(columns) if rows > 1 else 0))
+        for digit in _digits(
+            columns[at], bool(descending and descending[at]), not nulls_first or nulls_first[at]
+        )
+    )
+    order = None
+    # Keys too wide for one word take several stable passes, the least significant first.
+    for words in _words(digits, row_bits):
+        if order is not None:
+            words = words[order]
+        words |= np.arange(rows, dtype=np.uint64)
+        words.sort()
+        words &= np.uint64((1 << row_bits) - 1)
+        order = words.view(np.int64) if order is None else order[words.view(np.int64)]
+    return np.arange(rows) if order is None else order
+
+
+def _digits(column: pa.Array, descending: bool, nulls_first: bool) -> Iterator[tuple[Vector, int]]:
+    """Unsigned values and their width in bits, the less significant first."""
+    if column.null_count == len(column):
+        return
+    valid = cols.validity(column)
+    values = _ordered_integers(column)
+    if valid is not None:
+        values = np.where(valid, values, values[valid.argmax()])
+    digit, top = reduced(values)
+    yield np.uint64(top) - digit if descending else digit, top.bit_length()
+    if valid is not None:
+        yield (valid if nulls_first else ~valid).astype(np.uint64), 1
+
+
+def _words(digits: Iterator[tuple[Vector, int]], row_bits: int) -> Iterator[Vector]:
+    """The digits' bits, packed above room for a row number."""
+    word, used = None, row_bits
+    for digit, bits in digits:
+        while bits:
+            rest = digit >> np.uint64(64 - used) if used + bits > 64 else digit
+            digit <<= np.uint64(used)
+            word = digit if word is None else np.bitwise_or(word, digit, out=word)
+            taken = min(bits, 64 - used)
+            digit, bits, used = rest, bits - taken, used + taken
+            if used == 64:
+                yield word
+                word, used = None, row_bits
+    if word is not None:
+        yield word
+
+
+def ranks(column: pa.Array) -> Vector:
+    """Non-negative int64s that compare as the values do. NULL is lowest."""
+    if column.null_count == len(column):
+        return np.zeros(len(column), np.int64)
+    values = _ordered_integers(column)
+    if cols.is_dictionary(column) or cols.is_text(column):
+        ranked = values.astype(np.int64) + 1
+    else:
+        ranked = np.unique(values, return_inverse=True)[1] + 1
+    valid = cols.validity(column)
+    return ranked if valid is None else ranked * valid
+
+
+def _ordered_integers(column: pa.Array) -> Vector:
+    if cols.is_dictionary(column):
+        return cols.by_code(_dictionary_ranks(column.dictionary), column)
+    if cols.is_text(column):
+        return text_ranks(*cols.text_parts(column))
+    if isinstance(column, pa.LargeListArray):
+        offsets, elements = cols.list_parts(column)
+        return text_ranks(*spelled(offsets, ranks(elements).byteswap()))
+    return integers_of(column)
+
+
+@cols.per_dictionary
+def _dictionary_ranks(dictionary: pa.Array) -> Vector:
+    return text_ranks(*cols.text_parts(dictionary))
+
+
+def text_ranks(offsets: Vector, data: Vector) -> Vector:
+    """For each text, how many are smaller."""
+    count = len(offsets) - 1
+    ranked, keys = np.empty(count, np.int64), np.empty(count, np.uint64)
+    _rank_texts(offsets, data, np.arange(count), keys, np.empty(3 * count + 3, np.int64), ranked)
+    return ranked
+
+
+@kernel
+def _prefix(data: Vector, start: int, end: int) -> np.uint64:
+    """Seven bytes of a text as a number, then its length, where 8 means that it goes on."""
+    length = min(end - start, 8)
+    word = np.uint64(0)
+    if start + 8 <= len(data):
+        word = load_word(data, start)
+    else:
+        for at in range(length):
+            word |= np.uint64(data[start + at]) << np.uint64(8 * at)
+    word &= (np.uint64(1) << np.uint64(8 * min(length, 7))) - np.uint64(1)
+    prefix: np.uint64 = swap_bytes(word) | np.uint64(length)
+    return prefix
+
+
+@kernel
+def _partition(keys: Vector, rows: Vector, low: int, high: int, pivot: np.uint64) -> int:
+    """Move the keys below the pivot to the front, without a branch to mispredict."""
+    edge = np.uint64(low)
+    for index in range(low, high):
+        at = np.uint64(index)
+        key, row = keys[at], rows[at]
+        keys[at], rows[at] = keys[edge], rows[edge]
+        keys[edge], rows[edge] = key, row
+        edge += np.uint64(key < pivot)
+    return int(np.int64(edge))
+
+
+@kernel
+def _rank_texts(
+    offsets: Vector, data: Vector, rows: Vector, keys: Vector, stack: Vector, ranked: Vector
+) -> None:
+    """Quicksort on seven bytes at a time; texts that tie are sorted on their next seven."""
+    for at in range(len(rows)):
+        keys[at] = _prefix(data, offsets[at], offsets[at + 1])
+    stack[0], stack[1], stack[2] = 0, len(rows), 0
+    top, seed = 3, 1
+    while top:
+        top -= 3
+        low, high, depth = stack[top], stack[top + 1], stack[top + 2]
+        while high - low > 12:
+            seed = (seed * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
+            third = (high - low) // 3
+            first = low + (((seed >> 32) * third) >> 31)
+            a, b, c = keys[first], keys[first + third], keys[first + 2 * third]
+            pivot = max(min(a, b), min(max(a, b), c))
+            edge = _partition(keys, rows, low, high, pivot)
+            all_equal = edge == low
+            if all_equal:
+                edge = _partition(keys, rows, low, high, pivot + np.uint64(1))
+            if edge < high:
+                stack[top], stack[top + 1], stack[top + 2] = edge, high, depth
+                top += 3
+            high = edge
+            if all_equal:
+                break
+        for at in range(low + 1, high):
+            key, row = keys[at], rows[at]
+            while at > low and keys[at - 1] > key:
+                keys[at], rows[at] = keys[at - 1], rows[at - 1]
+                at -= 1
+            keys[at], rows[at] = key, row
+        while low < high:
+            edge = low + 1
+            while edge < high and keys[edge] == keys[low]:
+                edge += 1
+            if edge - low > 1 and keys[low] & np.uint64(8):
+                for at in range(low, edge):
+                    keys[at] = _prefix(data, offsets[rows[at]] + depth + 7, offsets[rows[at] + 1])
+                stack[top], stack[top + 1], stack[top + 2] = low, edge, depth + 7
+                top += 3
+            else:
+                for at in range(low, edge):
+                    ranked[rows[at]] = low
+            low = edge
+
+
+@kernel
+def _precedes(data: Vector, start: int, end: int, other: int, other_end: int) -> bool:
+    while True:
+        mine, theirs = _prefix(data, start, end), _prefix(data, other, other_end)
+        if mine != theirs or not mine & np.uint64(8):
+            return bool(mine < theirs)
+        start, other = start + 7, other + 7
+
+
+@kernel
+def extreme_texts(offsets: Vector, data: Vector, block_rows: int, extremes: Vector) -> None:
+    """Fill in the rows of each block's least and greatest text."""
+    for block in range(len(extremes)):
+        least = greatest = block * block_rows
+        low = high = _prefix(data, offsets[least], offsets[least + 1])
+        for row in range(least + 1, min(least + block_rows, len(offsets) - 1)):
+            start, end = offsets[row], offsets[row + 1]
+            prefix = _prefix(data, start, end)
+            if prefix <= low and _precedes(data, start, end, offsets[least], offsets[least + 1]):
+                least, low = row, prefix
+            elif prefix >= high and _precedes(
+                data, offsets[greatest], offsets[greatest + 1], start, end
+            ):
+                greatest, high = row, prefix
+        extremes[block, 0], extremes[block, 1] = least, greatest

@@ -1,0 +1,72 @@
+"""Grouping, lookup, hashing and sorting agree with plain Python on awkward values."""
+
+import math
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from support import AWKWARD_VALUES, random_values
+
+from segments import columns
+from segments.keys import KeyIndex, hash_rows
+from segments.sorting import sort_order
+
+
+def comparable(value):
+    if value is None:
+        return (0,)
+    if isinstance(value, tuple):
+        return (1, tuple(map(comparable, value)))
+    if isinstance(value, float) and math.isnan(value):
+        return (2,)
+    return (1, value.encode() if isinstance(value, str) else value)
+
+
+def random_keys(rng, types, count):
+    values = [random_values(rng, kind, count + 1) for kind in types]
+    arrays = [columns.from_values(column, kind) for column, kind in zip(values, types, strict=True)]
+    arrays = [
+        array.dictionary_encode() if columns.is_text(array) and rng.random() < 0.5 else array
+        for array in arrays
+    ]
+    rows = [tuple(map(comparable, row)) for row in zip(*values, strict=True)]
+    return [array.slice(1) for array in arrays], rows[1:]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_keys_are_grouped_found_and_hashed_by_value(seed):
+    rng = random.Random(seed)
+    types = rng.choices(list(AWKWARD_VALUES), k=rng.randint(1, 4))
+    arrays, rows = random_keys(rng, types, rng.choice([0, 1, 40, 3000]))
+    others, other_rows = random_keys(rng, types, 500)
+    numbers = {}
+    expected = [numbers.setdefault(row, len(numbers)) for row in rows]
+
+    index = KeyIndex(arrays, len(rows))
+    assert index.groups.ids.tolist() == expected
+    assert index.groups.ids[index.groups.first_rows].tolist() == list(range(len(numbers)))
+    found = index.lookup(others, 500)
+    assert found.tolist() == [numbers.get(row, -1) for row in other_rows]
+    group_hashes = hash_rows(arrays, len(rows))[index.groups.first_rows]
+    assert np.array_equal(hash_rows(others, 500)[found >= 0], group_hashes[found[found >= 0]])
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_sort_is_stable_in_every_direction(seed):
+    rng = random.Random(seed)
+    types = rng.choices(list(AWKWARD_VALUES), k=rng.randint(1, 4))
+    arrays, rows = random_keys(rng, types, rng.choice([0, 1, 2, 40, 3000]))
+    descending = [rng.random() < 0.5 for _ in types]
+    nulls_first = [rng.random() < 0.5 for _ in types]
+    expected = list(range(len(rows)))
+    for at in reversed(range(len(types))):
+        expected.sort(key=lambda row, at=at: rows[row][at], reverse=descending[at])
+        expected.sort(key=lambda row, at=at: (rows[row][at] == (0,)) != nulls_first[at])
+    assert sort_order(arrays, len(rows), descending, nulls_first).tolist() == expected
+
+
+def test_wide_keys_do_not_overflow_into_each_other():
+    values = pa.array([0, 2**31 - 2, 0, 2**31 - 2, 5])
+    groups = KeyIndex([values] * 4 + [pa.array([1, 1, 1, 2, 1])], 5).groups
+    assert groups.ids.tolist() == [0, 1, 0, 2, 3]

@@ -1,8 +1,22 @@
-"""What a table's log records about its columns and segments."""
+"""What a table's log records about its columns and segments.
+
+These structures are the stored format (docs/table-log.md): a field may be added at the end, with a
+default, but never renamed, moved or removed.
+"""
+
+from typing import Any
 
 from msgspec import Struct
 
-from segments.types import SqlType, Value
+from segments.types import BIGINT, VARCHAR, SqlType, Value
+
+# What a scan can read besides stored columns. No stored column's name holds a NUL.
+SEGMENT_PATH = "\0segment"
+SEGMENT_ROW = "\0row"
+PSEUDO_COLUMNS = {SEGMENT_PATH: VARCHAR, SEGMENT_ROW: BIGINT}
+
+LONGEST_BOUND = 128  # Characters.
+_LAST_CHARACTER = "\U0010ffff"
 
 
 class StoredColumn(Struct, frozen=True):
@@ -13,12 +27,12 @@ class StoredColumn(Struct, frozen=True):
     type: SqlType
 
 
-class ColumnStats(Struct, frozen=True):
+class ColumnStats(Struct, frozen=True, array_like=True, gc=False):
     """Bounds of the values that are not NULL. None is an unknown bound; long text is cut."""
 
     type: SqlType
-    low: Value
-    high: Value
+    low: Any  # A `Value`; msgspec cannot decode that union.
+    high: Any
     nulls: int
     distinct: int | None = None
 
@@ -33,5 +47,52 @@ class SegmentFile(Struct, frozen=True):
     end: int
     stats: dict[int, ColumnStats]  # By column id.
     key_columns: tuple[int, ...]  # The leading CLUSTERED BY keys that are stored columns.
-    first_key: tuple[Value, ...]  # The least and the greatest tuple of those columns.
-    last_key: tuple[Value, ...]
+    first_key: tuple[Any, ...]  # The least and the greatest tuple of those columns.
+    last_key: tuple[Any, ...]
+
+
+class Layout(Struct, frozen=True):
+    """How a statement arranged its rows, so that a rewrite can arrange them alike."""
+
+    period: str | None  # None is PARTITIONED BY ALL.
+    zone: str
+    cluster_columns: tuple[int, ...]
+    sort_columns: tuple[int, ...]
+    rows_per_segment: int
+    # Of rolled-up rows: each metric, and the aggregate whose state it holds. The other columns
+    # are the dimensions.
+    aggregators: tuple[tuple[int, str], ...] | None = None
+
+
+class Entry(Struct, frozen=True):
+    """A segment in a table."""
+
+    file: SegmentFile
+    layout: Layout
+    created: int = 0  # The time of the commit that first added it.
+
+
+class Definition(Struct, frozen=True):
+    """A table apart from its rows."""
+
+    born: int = 0  # The version that created the table; 0 while there is none.
+    columns: tuple[StoredColumn, ...] = ()
+    retired: tuple[int, ...] = ()  # The ids of dropped columns, which segments may still hold.
+    layout: Layout | None = None  # Of the latest load.
+
+
+def cut_bounds(low: Value, high: Value) -> tuple[Value, Value]:
+    """Short bounds that hold all that the given ones do. Lists and bytes have none."""
+    if isinstance(low, tuple | bytes) or isinstance(high, tuple | bytes):
+        return None, None
+    if isinstance(low, str):
+        low = low[:LONGEST_BOUND]
+    if isinstance(high, str) and len(high) > LONGEST_BOUND:
+        kept = high[:LONGEST_BOUND].rstrip(_LAST_CHARACTER)
+        high = kept[:-1] + _next_character(kept[-1]) if kept else None
+    return low, high
+
+
+def _next_character(character: str) -> str:
+    # Surrogates have no UTF-8 form.
+    return "\ue000" if character == "\ud7ff" else chr(ord(character) + 1)

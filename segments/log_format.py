@@ -1,0 +1,127 @@
+"""The bytes of commits and checkpoints, as docs/table-log.md specifies them."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+import pyarrow as pa
+import xxhash
+
+from segments.errors import Error
+from segments.metadata import Definition, Entry
+
+FORMAT_VERSION = 1
+_MAGIC = b"MSQLOG"
+_HEADER = struct.Struct("<6sHQ")  # Magic, format version, checksum of the rest.
+_LENGTH = struct.Struct("<Q")
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """What a commit did, as the table's history shows it."""
+
+    table: str
+    version: int
+    time: int
+    writer: str  # Random, so that a writer can tell its own commit from any other.
+    operation: str
+    statement: str = ""
+    statement_id: str = ""
+    idempotency_key: str | None = None
+    rows_added: int = 0
+    rows_removed: int = 0
+    segments_added: int = 0
+    segments_removed: int = 0
+
+
+class Fence(msgspec.Struct, frozen=True):
+    """What VACUUM announces before it deletes anything."""
+
+    oldest: int  # The versions before it are freed.
+    revoked: tuple[str, ...]  # Writers whose files it takes for leftovers.
+
+
+class Commit(msgspec.Struct, frozen=True):
+    summary: Summary
+    added: tuple[Entry, ...] = ()
+    removed: tuple[str, ...] = ()
+    definition: Definition | None = None  # None leaves it as it was.
+    fence: Fence | None = None
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    """All that the commits up to a version add up to, but for the segments."""
+
+    version: int
+    time: int
+    definition: Definition
+    keys: dict[str, int]
+    oldest: int
+
+
+class _CommitStart(msgspec.Struct):
+    summary: Summary
+
+
+def encode_commit(commit: Commit) -> bytes:
+    return _framed(msgspec.msgpack.encode(commit))
+
+
+def decode_commit(content: bytes, where: str) -> Commit:
+    with _body(content, where) as body:
+        return msgspec.msgpack.decode(body, type=Commit)
+
+
+def decode_summary(content: bytes, where: str) -> Summary:
+    with _body(content, where) as body:
+        return msgspec.msgpack.decode(body, type=_CommitStart).summary
+
+
+def encode_checkpoint(checkpoint: Checkpoint, segments: pa.RecordBatch) -> bytes:
+    head, stream = msgspec.msgpack.encode(checkpoint), pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(stream, segments.schema, options=options) as writer:
+        writer.write_batch(segments)
+    return _framed(b"".join([_LENGTH.pack(len(head)), head, stream.getvalue()]))
+
+
+def decode_checkpoint(content: bytes, where: str) -> tuple[Checkpoint, pa.RecordBatch]:
+    with _body(content, where) as body:
+        end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
+        checkpoint = msgspec.msgpack.decode(body[_LENGTH.size : end], type=Checkpoint)
+        return checkpoint, pa.ipc.open_stream(pa.py_buffer(body[end:])).read_next_batch()
+
+
+def damaged(where: str, fault: str) -> Error:
+    remedy = (
+        "Delete it: the commits hold all that it does."
+        if where.endswith(".checkpoint")
+        else "Restore it from a backup."
+    )
+    return Error("CorruptTable", f"The table log's file {where} {fault}. {remedy}")
+
+
+def _framed(body: bytes) -> bytes:
+    return _HEADER.pack(_MAGIC, FORMAT_VERSION, xxhash.xxh3_64_intdigest(body)) + body
+
+
+@contextmanager
+def _body(content: bytes, where: str) -> Iterator[memoryview]:
+    if len(content) < _HEADER.size or not content.startswith(_MAGIC):
+        raise damaged(where, "does not start as it should")
+    _, version, checksum = _HEADER.unpack_from(content)
+    if version > FORMAT_VERSION:
+        raise Error(
+            "UnsupportedFormatVersion",
+            f"{where} has format version {version}, and this release of msq reads up to version "
+            f"{FORMAT_VERSION}. Upgrade msq.",
+        )
+    body = memoryview(content)[_HEADER.size :]
+    if version == 0 or xxhash.xxh3_64_intdigest(body) != checksum:
+        raise damaged(where, "fails its checksum")
+    try:
+        yield body
+    except (msgspec.DecodeError, pa.ArrowException, struct.error, OSError, StopIteration) as error:
+        raise damaged(where, f"cannot be decoded ({error})") from error

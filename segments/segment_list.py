@@ -1,0 +1,223 @@
+"""A version's segments, with their facts laid out in columns so that pruning is vectorised."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from segments import columns
+from segments.kernel import Vector
+from segments.metadata import Entry, SegmentFile, StoredColumn
+from segments.types import (
+    BIGINT,
+    BOOLEAN,
+    DATE,
+    DOUBLE,
+    FLOAT,
+    MULTI_VALUE,
+    TIMESTAMP,
+    VARCHAR,
+    SqlType,
+    Value,
+)
+
+_ENTRY = "entry"
+_decode_entry = msgspec.msgpack.Decoder(Entry).decode
+KEY_TYPES = frozenset({BOOLEAN, BIGINT, FLOAT, DOUBLE, VARCHAR, TIMESTAMP, DATE})
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """One value of each segment. A checkpoint stores it under its name, which fixes its meaning."""
+
+    name: str
+    type: SqlType
+    of: Callable[[SegmentFile], Value]
+
+    def column(self, entries: Iterable[Entry]) -> pa.Array:
+        return columns.from_values([self.of(entry.file) for entry in entries], self.type)
+
+
+def _shared_key_columns(file: SegmentFile) -> int:
+    pairs = enumerate(zip(file.first_key, file.last_key, strict=True))
+    # NaN differs from itself in Python, but not in a key.
+    differing = (at for at, (a, b) in pairs if a != b and (a == a or b == b))
+    return next(differing, len(file.first_key))
+
+
+PATH = Fact("path", VARCHAR, operator.attrgetter("path"))
+ROWS = Fact("rows", BIGINT, operator.attrgetter("rows"))
+SIZE = Fact("size", BIGINT, operator.attrgetter("size"))
+START = Fact("start", BIGINT, operator.attrgetter("start"))
+SHARED_KEY_COLUMNS = Fact("shared_key_columns", BIGINT, _shared_key_columns)
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnFacts:
+    """Statistics of one column, as values of the type that it now has."""
+
+    low: Fact
+    high: Fact
+    nulls: Fact
+    distinct: Fact
+    key_position: Fact
+    first_key: Fact
+    last_key: Fact
+
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def of(column: StoredColumn) -> ColumnFacts:
+        id, kind = column.id, VARCHAR if column.type == MULTI_VALUE else column.type
+        ordered = kind in KEY_TYPES
+
+        def bound(file: SegmentFile, end: str) -> Value:
+            stats = file.stats.get(id)
+            value: Value = getattr(stats, end) if stats and ordered else None
+            # Widening rounds the values and their bounds alike.
+            return float(value) if kind == DOUBLE and isinstance(value, int) else value
+
+        def nulls(file: SegmentFile) -> int:
+            return file.stats[id].nulls if id in file.stats else file.rows
+
+        def distinct(file: SegmentFile) -> int | None:
+            return file.stats[id].distinct if id in file.stats else 0
+
+        def position(file: SegmentFile) -> int:
+            # A key range holds in the order of the written type only. Leaving a column out of
+            # the condition's boxes merely makes them wider.
+            written_alike = id in file.key_columns and file.stats[id].type == column.type
+            return file.key_columns.index(id) if written_alike else -1
+
+        def key(file: SegmentFile, values: Sequence[Value]) -> Value:
+            at = position(file)
+            return None if at < 0 else values[at]
+
+        def fact(name: str, fact_type: SqlType, of: Callable[[SegmentFile], Value]) -> Fact:
+            return Fact(f"{name} {id} {column.type.name}", fact_type, of)
+
+        held = kind if ordered else BOOLEAN
+        return ColumnFacts(
+            fact("low", held, lambda file: bound(file, "low")),
+            fact("high", held, lambda file: bound(file, "high")),
+            fact("nulls", BIGINT, nulls),
+            fact("distinct", BIGINT, distinct),
+            fact("key_position", BIGINT, position),
+            fact("first_key", held, lambda file: key(file, file.first_key)),
+            fact("last_key", held, lambda file: key(file, file.last_key)),
+        )
+
+
+def facts_of(table_columns: Iterable[StoredColumn]) -> Iterator[Fact]:
+    yield from (PATH, ROWS, SIZE, START, SHARED_KEY_COLUMNS)
+    for column in table_columns:
+        facts = ColumnFacts.of(column)
+        yield from (facts.low, facts.high, facts.nulls, facts.distinct)
+        yield from (facts.key_position, facts.first_key, facts.last_key)
+
+
+class Packed:
+    """The segments of a checkpoint. An entry is decoded only when it is asked for."""
+
+    def __init__(self, batch: pa.RecordBatch) -> None:
+        self._columns: dict[str, pa.Array] = dict(
+            zip(batch.schema.names, batch.columns, strict=True)
+        )
+        self.count: int = batch.num_rows
+
+    @property
+    def encoded(self) -> pa.Array:
+        return self._columns[_ENTRY]
+
+    def entries(self, rows: Vector) -> list[Entry]:
+        offsets, data = columns.text_parts(self.encoded)
+        view = memoryview(data)
+        spans = zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), strict=True)
+        return [_decode_entry(view[start:stop]) for start, stop in spans]
+
+    def column(self, fact: Fact) -> pa.Array:
+        if fact.name not in self._columns:
+            self._columns[fact.name] = fact.column(self._all_entries)
+        return self._columns[fact.name]
+
+    @cached_property
+    def _all_entries(self) -> list[Entry]:
+        return self.entries(np.arange(self.count))
+
+
+@dataclass(frozen=True, eq=False)
+class SegmentList:
+    """A checkpoint's segments less those removed since, then those added since, as committed."""
+
+    packed: Packed | None = None
+    removed: frozenset[str] = frozenset()
+    recent: Mapping[str, Entry] = field(default_factory=dict)
+    _columns: dict[str, pa.Array] = field(default_factory=dict, init=False)
+
+    @staticmethod
+    def of(entries: Iterable[Entry]) -> SegmentList:
+        return SegmentList(recent={entry.file.path: entry for entry in entries})
+
+    def __len__(self) -> int:
+        return len(self._packed_rows) + len(self.recent)
+
+    def changed(self, steps: Iterable[tuple[Sequence[str], Sequence[Entry]]]) -> SegmentList:
+        """The list after each step has removed some paths and added some entries."""
+        removed, recent = set(self.removed), dict(self.recent)
+        for paths, entries in steps:
+            removed.update(path for path in paths if recent.pop(path, None) is None)
+            recent.update((entry.file.path, entry) for entry in entries)
+        return SegmentList(self.packed, frozenset(removed), recent)
+
+    def entries(self, rows: Vector | None = None) -> list[Entry]:
+        """The entries at the given ascending positions, or all."""
+        rows = np.arange(len(self)) if rows is None else rows
+        packed_count = len(self._packed_rows)
+        split = int(rows.searchsorted(packed_count))
+        older = self.packed.entries(self._packed_rows[rows[:split]]) if self.packed else []
+        return older + [self._recent[row] for row in (rows[split:] - packed_count).tolist()]
+
+    def find(self, paths: Collection[str]) -> Vector:
+        return np.flatnonzero(_among(self.column(PATH), paths))
+
+    def column(self, fact: Fact) -> pa.Array:
+        if fact.name not in self._columns:
+            recent = fact.column(self._recent)
+            whole = self._joined(self.packed.column(fact), recent) if self.packed else recent
+            self._columns[fact.name] = whole
+        return self._columns[fact.name]
+
+    def numbers(self, fact: Fact) -> Vector:
+        return columns.numbers(self.column(fact))
+
+    def pack(self, table_columns: Iterable[StoredColumn]) -> pa.RecordBatch:
+        encoded = pa.array(map(msgspec.msgpack.encode, self._recent), pa.large_binary())
+        if self.packed:
+            encoded = self._joined(self.packed.encoded, encoded)
+        facts = {fact.name: self.column(fact) for fact in facts_of(table_columns)}
+        return pa.RecordBatch.from_pydict({_ENTRY: encoded, **facts})
+
+    def _joined(self, packed: pa.Array, recent: pa.Array) -> pa.Array:
+        if self.removed:
+            packed = packed.take(columns.from_numbers(self._packed_rows, pa.int64()))
+        return pa.concat_arrays([packed, recent]) if len(recent) else packed
+
+    @cached_property
+    def _recent(self) -> list[Entry]:
+        return list(self.recent.values())
+
+    @cached_property
+    def _packed_rows(self) -> Vector:
+        if self.packed and self.removed:
+            return np.flatnonzero(~_among(self.packed.column(PATH), self.removed))
+        return np.arange(self.packed.count if self.packed else 0)
+
+
+def _among(paths: pa.Array, wanted: Collection[str]) -> Vector:
+    return columns.truth(pc.is_in(paths, columns.from_values(list(wanted), VARCHAR)))

@@ -90,7 +90,9 @@ class RecordScanner:
             if malformed := scan.run(scanner.ITEMS, final).malformed():
                 return malformed
             self._after_array = bool(scan.progress[scanner.ENDED])
-        rest = scan.progress[scanner.POSITION] = _after_blanks(data, scan.progress[scanner.POSITION])
+        rest = scan.progress[scanner.POSITION] = _after_blanks(
+            data, scan.progress[scanner.POSITION]
+        )
         if self._after_array and rest < size:
             return [Malformed(rest, size, rest, "unexpected text after the array")]
         if final and rest == size and not self._after_array:

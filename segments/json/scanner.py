@@ -4,9 +4,11 @@ It copies nothing. A value is noted as a cell of two integers: where it starts, 
 `length << 8 | flags | kind`. A cell of zeros is a missing value.
 """
 
+import json
+
 import numpy as np
 
-from segments.kernel import Vector, copy_bytes, kernel, load_word, trailing_zeros
+from segments.kernel import Vector, copy_bytes, leaf_kernel, load_word, store_word, trailing_zeros
 
 MAX_DEPTH = 1000
 
@@ -44,22 +46,24 @@ _ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _QUOTES, _BACKSLASHES, _SPACES = (_ONES * np.uint64(byte) for byte in b'"\\ ')
 
-_UNESCAPED, _ESCAPE_LETTER = np.zeros((2, 256), np.uint8)
+# How each byte is written in a string, with the length of that in the word's top byte.
+_SPELLINGS = [
+    json.dumps(chr(byte), ensure_ascii=False)[1:-1].encode("latin-1") for byte in range(256)
+]
+ESCAPED = np.array([len(text) << 56 | int.from_bytes(text, "little") for text in _SPELLINGS])
+_UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
-_ESCAPE_LETTER[:_SPACE] = _U
-_ESCAPE_LETTER[list(b'"\\\b\f\n\r\t')] = list(b'"\\bfnrt')
-_HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 _HEX_VALUES = np.full(256, -1 << 20, np.int32)
 _HEX_VALUES[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
-@kernel
+@leaf_kernel
 def _byte(data: Vector, at: int, stop: int) -> int:
     """Zero, which JSON allows nowhere, stands for the end."""
     return int(data[np.uint64(at)]) if at < stop else 0
 
 
-@kernel
+@leaf_kernel
 def _word(data: Vector, at: int, stop: int) -> np.uint64:
     """Up to eight bytes, padded with zeros."""
     count = min(stop - at, 8)
@@ -73,7 +77,7 @@ def _word(data: Vector, at: int, stop: int) -> np.uint64:
     return word
 
 
-@kernel
+@leaf_kernel
 def _after_blanks(data: Vector, at: int, stop: int, newline: int) -> int:
     """`newline` is that byte where it counts as white space, and else a space."""
     while at < stop:
@@ -84,14 +88,14 @@ def _after_blanks(data: Vector, at: int, stop: int, newline: int) -> int:
     return at
 
 
-@kernel
+@leaf_kernel
 def _after_digits(data: Vector, at: int, stop: int) -> int:
     while at < stop and _ZERO <= data[np.uint64(at)] <= _NINE:
         at += 1
     return at
 
 
-@kernel
+@leaf_kernel
 def _after_plain_text(data: Vector, at: int, stop: int) -> int:
     """Where the next quote, backslash, control character or byte outside ASCII is."""
     while True:
@@ -102,7 +106,7 @@ def _after_plain_text(data: Vector, at: int, stop: int) -> int:
         at += 8
 
 
-@kernel
+@leaf_kernel
 def _escape(data: Vector, at: int, stop: int) -> tuple[int, int]:
     """The code point of the escape at a backslash, and its length, which is 0 if it is bad."""
     letter = _byte(data, at + 1, stop)
@@ -124,7 +128,7 @@ def _escape(data: Vector, at: int, stop: int) -> tuple[int, int]:
     return 0, 0
 
 
-@kernel
+@leaf_kernel
 def _character_length(data: Vector, at: int, stop: int) -> int:
     """The length of the UTF-8 sequence of several bytes that starts here; 0 if there is none."""
     word = np.int64(_word(data, at, stop))
@@ -136,7 +140,7 @@ def _character_length(data: Vector, at: int, stop: int) -> int:
     return 4 if word & 0xC0C0C0F8 == 0x808080F0 and 0xF090 <= first_two < 0xF490 else 0
 
 
-@kernel
+@leaf_kernel
 def _rest_of_string(data: Vector, at: int, stop: int) -> tuple[int, int]:
     """The closing quote's position and the string's flags, or a fault's position and -1."""
     flags = 0
@@ -155,7 +159,7 @@ def _rest_of_string(data: Vector, at: int, stop: int) -> tuple[int, int]:
         at += length
 
 
-@kernel
+@leaf_kernel
 def _number(data: Vector, at: int, stop: int) -> tuple[int, int]:
     """The end and kind of a number. A malformed one is MISSING."""
     negative = int(data[np.uint64(at)] == _MINUS)
@@ -180,7 +184,7 @@ def _number(data: Vector, at: int, stop: int) -> tuple[int, int]:
     return at, kind if at > first else MISSING
 
 
-@kernel
+@leaf_kernel
 def _copy_tidily(data: Vector, at: int, stop: int, as_json: bool, out: Vector, end: int) -> int:
     """Copy valid JSON to `out[end:]`, which it never outgrows, and return the new end.
 
@@ -203,20 +207,16 @@ def _copy_tidily(data: Vector, at: int, stop: int, as_json: bool, out: Vector, e
             for place in range(more):
                 out[end + more - place] = 0x80 | code >> 6 * place & 0x3F
             end += more + 1
-        elif as_json and _ESCAPE_LETTER[code]:
-            out[end], out[end + 1] = _BACKSLASH, _ESCAPE_LETTER[code]
-            end += 2
-            if _ESCAPE_LETTER[code] == _U:
-                for place in range(4):
-                    out[end + 3 - place] = _HEX_DIGITS[code >> 4 * place & 15]
-                end += 4
+        elif as_json:
+            store_word(out, end, np.uint64(ESCAPED[code]))
+            end += ESCAPED[code] >> 56
         else:
             out[end] = code
             end += 1
     return end
 
 
-@kernel
+@leaf_kernel
 def gather(data: Vector, cells: Vector, as_json: bool, offsets: Vector, out: Vector) -> None:
     """Copy values to a text column, whose `out` has 32 bytes to spare. Nulls become empty."""
     end = offsets[0]
@@ -235,7 +235,7 @@ def gather(data: Vector, cells: Vector, as_json: bool, offsets: Vector, out: Vec
         offsets[row + 1] = end
 
 
-@kernel
+@leaf_kernel
 def _slot(text: Vector, start: int, stop: int, names: Vector, table: Vector) -> int:
     """Where a key is, or would be, in a hash table of (start in names, length, field)."""
     hashed = np.uint64(stop - start)
@@ -258,7 +258,7 @@ def _slot(text: Vector, start: int, stop: int, names: Vector, table: Vector) -> 
         slot += 1
 
 
-@kernel
+@leaf_kernel
 def fill_table(names: Vector, offsets: Vector, table: Vector) -> None:
     """Enter distinct names in a table of -1s, whose length is a power of two."""
     for field in range(len(offsets) - 1):
@@ -267,7 +267,7 @@ def fill_table(names: Vector, offsets: Vector, table: Vector) -> None:
         table[slot, 0], table[slot, 1], table[slot, 2] = start, stop - start, field
 
 
-@kernel
+@leaf_kernel
 def scan(
     data: Vector,
     layout: int,
@@ -297,7 +297,7 @@ def scan(
         if layout == SPANS:
             at = wholes[row, 0]
             stop = at + (wholes[row, 1] >> 8)
-        at = start = _after_blanks(data, at, stop, _NEWLINE)
+        at = start = _after_blanks(data, at, stop, np.int64(_NEWLINE))
         if at == stop and layout != SPANS:
             break
 
@@ -323,8 +323,9 @@ def scan(
                 elif depth == 1:
                     field = -1
                     if at - first <= len(key_buffer):
-                        end = _copy_tidily(data, first, at, not escaped, key_buffer, depth - 1)
-                        field = table[_slot(key_text, depth - 1, end, names, table), 2]
+                        zero = np.int64(0)  # A literal would compile the helpers a second time.
+                        end = _copy_tidily(data, first, at, bool(zero), key_buffer, zero)
+                        field = table[_slot(key_text, zero, end, names, table), 2]
                 colon = _after_blanks(data, at + 1, stop, newline)
                 if _byte(data, colon, stop) != _COLON:
                     at, fault = colon, _NO_COLON

@@ -12,11 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns
+from segments.errors import Error
 from segments.json import scanner
 from segments.json.paths import Path
 from segments.kernel import Vector
 
 MAX_DEPTH = scanner.MAX_DEPTH
+_SHOWN = 80
 
 
 class Kind(IntEnum):
@@ -53,14 +55,17 @@ class Values:
     cells: Vector  # As the scanner writes them.
 
     @staticmethod
-    def of(column: pa.Array) -> Values:
-        """The values of a plain text column; MISSING where it is NULL or not JSON."""
-        return Values.parse(column)
-
-    @staticmethod
     def parse(column: pa.Array) -> Values:
         """The values of a plain text column; MISSING where it is NULL or not JSON."""
-        return parse_fields(column, ())[0]
+        scan = _scan_of(column, ()).run()
+        return Values(scan.data, scan.wholes)
+
+    @staticmethod
+    def of(column: pa.Array, path: Path = ()) -> Values:
+        """What a plain text column holds at a path. Text that is not JSON is an error."""
+        names = [step for step in path[:1] if isinstance(step, str)]
+        whole, fields = parse_strictly(column, names)
+        return fields[names[0]].at(path[1:]) if names else whole.at(path)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -107,6 +112,10 @@ class Values:
         cells[:, 1] *= keep
         return Values(self.data, cells)
 
+    def scalars(self) -> Values:
+        """The same rows, with MISSING for arrays and objects."""
+        return self.where(self.kinds < scanner.ARRAY)
+
     def text(self) -> pa.Array:
         """Strings unescaped, and other values as `json` gives them."""
         return self._gathered(as_json=False)
@@ -149,10 +158,11 @@ class Values:
     def children(self) -> tuple[Vector, Values, Values]:
         """Offsets from 0, keys and values. The key of an array's element is MISSING."""
         offsets = np.zeros(len(self) + 1, np.int64)
+        spans = self.where(self.kinds >= scanner.ARRAY).cells
         # A first guess, since a second scan is needed only if it is too small.
-        room = int((self.cells[:, 1] >> 8).sum()) // 5 + 16
+        room = int((spans[:, 1] >> 8).sum()) // 5 + 16
         while True:
-            scan = Scan(self.data, self.cells.copy(), ())
+            scan = Scan(self.data, spans.copy(), ())
             scan.cells, scan.child_ends = np.empty((2, room, 2), np.int64), offsets
             count = int(scan.run().progress[scanner.CHILDREN])
             if count <= room:
@@ -174,15 +184,22 @@ class Values:
         return found
 
 
-def parse_fields(column: pa.Array, names: Sequence[str]) -> tuple[Values, dict[str, Values]]:
-    """`Values.parse` and `fields` in one pass."""
+def parse_strictly(column: pa.Array, names: Sequence[str]) -> tuple[Values, dict[str, Values]]:
+    """`Values.of` and its `fields`, in one pass."""
     scan = _scan_of(column, names).run()
-    return Values(scan.data, scan.wholes), scan.fields()
-
-
-def first_fault(column: pa.Array) -> Malformed | None:
-    """What is wrong with the first text of a column without NULLs that is not JSON."""
-    return next(iter(_scan_of(column, ()).run().malformed()), None)
+    whole = Values(scan.data, scan.wholes)
+    missing = whole.are(Kind.MISSING)
+    if np.count_nonzero(missing) > column.null_count:
+        bad = columns.take(column, np.flatnonzero(missing & columns.truth(column.is_valid()))[:1])
+        [fault] = _scan_of(bad, ()).run().malformed()
+        shown = bad[0].as_py()
+        shown = shown if len(shown) <= _SHOWN else shown[:_SHOWN] + "..."
+        raise Error(
+            "QueryRuntimeError",
+            f"{shown!r} is not valid JSON at byte {fault.position + 1}: {fault.reason}. "
+            "TRY_PARSE_JSON gives NULL for such text.",
+        )
+    return whole, scan.fields()
 
 
 def _scan_of(column: pa.Array, names: Sequence[str]) -> Scan:
@@ -220,7 +237,9 @@ class Scan:
     def malformed(self) -> list[Malformed]:
         return [
             Malformed(start, stop, position, scanner.REASONS[reason])
-            for start, stop, position, reason in self.faults[: self.progress[scanner.FAULTS]].tolist()
+            for start, stop, position, reason in self.faults[
+                : self.progress[scanner.FAULTS]
+            ].tolist()
         ]
 
 

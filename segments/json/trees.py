@@ -1,0 +1,163 @@
+"""Work on whole JSON values, done for all rows one level of nesting at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from segments import columns
+from segments.json.paths import NEEDS_BRACKETS
+from segments.json.values import Kind, Values
+from segments.json.writing import joined, objects_of
+from segments.kernel import Vector
+from segments.keys import group_rows
+
+_TEXT = pa.large_string()
+
+
+def _owners_of(offsets: Vector) -> Vector:
+    """For each item, the run that it is in."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def _offsets_of(owners: Vector, count: int) -> Vector:
+    return columns.offsets_from(np.bincount(owners, minlength=count))
+
+
+def any_in_run(offsets: Vector, flags: Vector) -> Vector:
+    return np.greater(np.diff(columns.offsets_from(flags)[offsets]), 0)
+
+
+def _last_of_each_key(owners: Vector, keys: pa.Array) -> Vector | None:
+    """The last member with each key of each object, in the order of the first. None is all."""
+    groups = group_rows([columns.from_numbers(owners, pa.int64()), keys], len(keys))
+    if groups.count == len(keys):
+        return None
+    last = np.zeros(groups.count, np.int64)
+    np.maximum.at(last, groups.ids, np.arange(len(keys)))
+    return last
+
+
+def distinct_objects(offsets: Vector, keys: pa.Array, values: pa.Array) -> pa.Array:
+    """`objects_of`, keeping only the last value of a repeated key."""
+    owners = _owners_of(offsets)
+    kept = _last_of_each_key(owners, keys)
+    if kept is not None:
+        offsets = _offsets_of(owners[kept], len(offsets) - 1)
+        keys, values = columns.take(keys, kept), columns.take(values, kept)
+    return objects_of(offsets, keys, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Children:
+    """The members of objects, without repeated keys, and the elements of arrays."""
+
+    owners: Vector
+    keys: pa.Array  # An element's key is its index.
+    values: Values
+
+    @staticmethod
+    def of(parents: Values) -> "Children":
+        offsets, names, values = parents.children()
+        owners, keys = _owners_of(offsets), names.text()
+        if keys.null_count:
+            indexes = np.arange(len(owners)) - offsets[owners]
+            keys = pc.coalesce(keys, columns.from_numbers(indexes, pa.int64()).cast(_TEXT))
+        kept = _last_of_each_key(owners, keys) if parents.are(Kind.OBJECT).any() else None
+        if kept is None:
+            return Children(owners, keys, values)
+        return Children(owners[kept], columns.take(keys, kept), values.take(kept))
+
+
+def keys_of(values: Values) -> pa.Array:
+    """The keys of each object or the indexes of each array, as a list; NULL for other values."""
+    children = Children.of(values)
+    offsets = _offsets_of(children.owners, len(values))
+    return columns.from_list_parts(offsets, children.keys, values.are(Kind.ARRAY, Kind.OBJECT))
+
+
+def leaf_paths(values: Values) -> pa.Array:
+    """For each value, the paths of its scalars and of its arrays that hold nothing but scalars."""
+    count = len(values)
+    rows, paths = np.arange(count), pa.repeat(pa.scalar("$", _TEXT), count)
+    levels = []
+    while True:
+        children, is_array = Children.of(values), values.are(Kind.ARRAY)
+        opened = values.are(Kind.OBJECT)
+        opened[children.owners[children.values.are(Kind.ARRAY, Kind.OBJECT)]] = True
+        leaves = np.flatnonzero(~opened)
+        levels.append((rows[leaves], values.starts[leaves], columns.take(paths, leaves)))
+        below = np.flatnonzero(opened[children.owners])
+        if not len(below):
+            break
+        owners = children.owners[below]
+        steps = _steps(columns.take(children.keys, below), is_array[owners])
+        paths = joined(columns.take(paths, owners), steps)
+        rows, values = rows[owners], children.values.take(below)
+    leaf_rows, starts, spelled = zip(*levels, strict=True)
+    rows = np.concatenate(leaf_rows)
+    order = np.argsort(rows + np.concatenate(starts), kind="stable")  # Both ascend with the text.
+    found = columns.take(pa.concat_arrays(spelled), order)
+    return columns.from_list_parts(_offsets_of(rows, count), found)
+
+
+def _steps(keys: pa.Array, is_index: Vector) -> pa.Array:
+    """Keys and indexes as `format_path` spells them, worked out once for each distinct one."""
+    flags = columns.from_numbers(is_index, pa.bool_())
+    groups = group_rows([keys, flags], len(keys))
+    keys, flags = (columns.take(column, groups.first_rows) for column in (keys, flags))
+    odd = pc.match_substring_regex(keys, NEEDS_BRACKETS)
+    named = pc.if_else(odd, joined("['", keys, "']"), joined(".", keys))
+    return columns.take(pc.if_else(flags, joined("[", keys, "]"), named), groups.ids)
+
+
+def merged(first: pa.Array, second: pa.Array) -> pa.Array:
+    """Objects are merged key by key and arrays are joined. Elsewhere the second value wins."""
+    levels = []
+    while len(first) or not levels:
+        levels.append(_Merge(first, second))
+        first, second = levels[-1].clashing
+    result = first
+    for level in reversed(levels):
+        result = level.finished(result)
+    return result
+
+
+class _Merge:
+    """One level of a merge. It needs the merged values of the members that both sides have."""
+
+    def __init__(self, first: pa.Array, second: pa.Array) -> None:
+        left, right = Values.of(first), Values.of(second)
+        self._objects = left.are(Kind.OBJECT) & right.are(Kind.OBJECT)
+        arrays = left.are(Kind.ARRAY) & right.are(Kind.ARRAY)
+        self._others = second
+        if arrays.any():
+            self._others = pc.if_else(pa.array(arrays), _concatenated(first, second), second)
+        sides = [Children.of(side.where(self._objects)) for side in (left, right)]
+        owners = np.concatenate([side.owners for side in sides])
+        keys = pa.concat_arrays([side.keys for side in sides])
+        self._values = pa.concat_arrays([side.values.json() for side in sides])
+        kinds = np.concatenate([side.values.kinds for side in sides])
+        groups = group_rows([columns.from_numbers(owners, pa.int64()), keys], len(keys))
+        earlier, later = groups.first_rows, groups.first_rows.copy()
+        later[groups.ids[len(sides[0].owners) :]] = np.arange(len(sides[0].owners), len(keys))
+        nested = (
+            (earlier != later) & (kinds[earlier] == kinds[later]) & (kinds[later] >= Kind.ARRAY)
+        )
+        self.clashing = tuple(columns.take(self._values, at[nested]) for at in (earlier, later))
+        later[nested] = len(keys) + np.arange(np.count_nonzero(nested))
+        order = np.argsort(owners[earlier], kind="stable")
+        self._offsets = _offsets_of(owners[earlier], len(first))
+        self._keys, self._chosen = columns.take(keys, earlier[order]), later[order]
+
+    def finished(self, clashes: pa.Array) -> pa.Array:
+        values = columns.take(pa.concat_arrays([self._values, clashes]), self._chosen)
+        objects = objects_of(self._offsets, self._keys, values)
+        return pc.if_else(pa.array(self._objects), objects, self._others)
+
+
+def _concatenated(first: pa.Array, second: pa.Array) -> pa.Array:
+    head, tail = pc.utf8_slice_codeunits(first, 0, -1), pc.utf8_slice_codeunits(second, 1)
+    both = pc.if_else(pc.equal(second, "[]"), first, joined(head, ",", tail))
+    return pc.if_else(pc.equal(first, "[]"), second, both)

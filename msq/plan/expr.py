@@ -119,14 +119,23 @@ class WindowCall:
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
-    yield expr
-    if isinstance(expr, Call):
-        for arg in expr.args:
-            yield from walk(arg)
+    pending = [expr]
+    while pending:
+        part = pending.pop()
+        yield part
+        if type(part) is Call:
+            pending += reversed(part.args)
 
 
 def columns_in(*exprs: Expr) -> set[str]:
-    return {part.name for expr in exprs for part in walk(expr) if isinstance(part, Column)}
+    names = set()
+    parts = list(exprs)
+    for part in parts:
+        if type(part) is Column:
+            names.add(part.name)
+        elif type(part) is Call:
+            parts += part.args
+    return names
 
 
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
@@ -137,17 +146,20 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
 
 
 def substitute(expr: Expr, by_name: Mapping[str, Expr]) -> Expr:
-    return rewrite(expr, lambda e: by_name.get(e.name, e) if isinstance(e, Column) else e)
+    if isinstance(expr, Call):
+        args = [arg if type(arg) is Literal else substitute(arg, by_name) for arg in expr.args]
+        return Call(expr.function, tuple(args), expr.type)
+    return by_name.get(expr.name, expr) if isinstance(expr, Column) else expr
 
 
 def conjuncts(predicate: Expr) -> list[Expr]:
     if isinstance(predicate, Call) and predicate.function == "AND":
         return [part for arg in predicate.args for part in conjuncts(arg)]
-    return [] if predicate == TRUE else [predicate]
+    return [] if isinstance(predicate, Literal) and predicate.value is True else [predicate]
 
 
 def conjunction(predicates: Iterable[Expr]) -> Expr:
-    parts = tuple(dict.fromkeys(part for whole in predicates for part in conjuncts(whole)))
-    if len(parts) > 1:
-        return Call("AND", parts, BOOLEAN)
+    parts = [part for whole in predicates for part in conjuncts(whole)]
+    if len(parts) > 1 and len(distinct := dict.fromkeys(parts)) > 1:
+        return Call("AND", tuple(distinct), BOOLEAN)
     return parts[0] if parts else TRUE

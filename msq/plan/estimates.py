@@ -1,0 +1,232 @@
+"""How many rows and bytes a plan yields, guessed from the statistics of its sources."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from ingest.external import External
+from msq.plan.expr import Column, Expr, Literal, columns_in
+from msq.plan.nodes import (
+    Aggregate,
+    Expand,
+    Filter,
+    Join,
+    JoinKind,
+    Limit,
+    Plan,
+    Project,
+    Scan,
+    Series,
+    Shared,
+    Sort,
+    Union,
+    Unnest,
+    Values,
+    Window,
+)
+from msq.plan.selectivity import (
+    Spread,
+    filtered,
+    filtered_share,
+    match_share,
+    pairing_share,
+    spread_of,
+)
+from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, SqlType, Value
+
+_FIXED_BYTES = {BOOLEAN: 1, FLOAT: 4, DATE: 4, BIGINT: 8, DOUBLE: 8, TIMESTAMP: 8}
+_USUAL_TEXT_BYTES = 32.0
+_USUAL_ELEMENTS = 4
+_MOST_ROWS = 1e30  # So that a product of many inputs stays finite.
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    rows: int
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """A plan's rows. Columns are worked out on demand, because few of them matter."""
+
+    rows: float
+    column: Callable[[str], Spread | None]
+    text_bytes: float = _USUAL_TEXT_BYTES  # Of one value of any type without a fixed width.
+
+    def spread(self, expr: Expr) -> Spread:
+        return spread_of(expr, self.column, self.rows)
+
+    def where(self, predicate: Expr) -> Profile:
+        share, narrowed = filtered(predicate, self.spread)
+        return self.thinned(share, narrowed)
+
+    def thinned(self, share: float, narrowed: Mapping[str, Spread] | None = None) -> Profile:
+        """A share of the rows, chosen without regard to any column but those narrowed."""
+        if share >= 1 and not narrowed:
+            return self
+        rows = max(self.rows * share, min(self.rows, 1))
+
+        @cache
+        def column(name: str) -> Spread | None:
+            if narrowed and name in narrowed:
+                return narrowed[name].at_most(rows)
+            spread = self.column(name)
+            return spread and spread.sampled(self.rows, rows)
+
+        return Profile(rows, column, self.text_bytes)
+
+
+def estimate(plan: Plan) -> Estimate:
+    profile = Profiler().profile(plan)
+    width = sum(_FIXED_BYTES.get(column.type, profile.text_bytes) for column in plan.fields)
+    return Estimate(math.ceil(profile.rows), math.ceil(profile.rows * width))
+
+
+@dataclass(frozen=True, slots=True)
+class Profiler:
+    """Remembers each node's profile, so that nested and shared plans are looked at once."""
+
+    # The node is kept too, so that no other takes its address.
+    _known: dict[int, tuple[Plan, Profile]] = field(default_factory=dict)
+
+    def profile(self, plan: Plan) -> Profile:
+        if id(plan) not in self._known:
+            self._known[id(plan)] = plan, self._profile(plan)
+        return self._known[id(plan)][1]
+
+    def _profile(self, plan: Plan) -> Profile:
+        match plan:
+            case Scan():
+                return _scanned(plan).where(plan.predicate)
+            case Values(_, batch):
+                return Profile(batch.rows, lambda _: None)
+            case Series(column, numbers):
+                return _series(column, numbers)
+            case Filter(source, predicate):
+                return self.profile(source).where(predicate)
+            case Project(source, outputs):
+                given = self.profile(source)
+                return _computed(given, {out.name: out.expr for out in outputs}, given.rows)
+            case Expand(source, fields, projections):
+                given = self.profile(source)
+                exprs = {
+                    column.name: max(choices, key=lambda expr: not isinstance(expr, Literal))
+                    for column, *choices in zip(fields, *projections, strict=True)
+                }
+                return _computed(given, exprs, given.rows * len(projections))
+            case Unnest(source):
+                given = self.profile(source)
+                return replace(given, rows=given.rows * _USUAL_ELEMENTS)
+            case Aggregate(source, keys):
+                given = self.profile(source)
+                groups = _groups(given, [key.expr for key in keys])
+                return _computed(given, {key.name: key.expr for key in keys}, groups)
+            case Join():
+                return _joined(plan, self.profile(plan.left), self.profile(plan.right))
+            case Limit(source, count, offset):
+                given = self.profile(source)
+                kept = min(given.rows - offset, math.inf if count is None else count)
+                return given.thinned(max(kept, 0) / max(given.rows, 1))
+            case Union(branches):
+                profiles = [self.profile(branch) for branch in branches]
+                rows = sum(profile.rows for profile in profiles)
+                return Profile(rows, lambda _: None, max(p.text_bytes for p in profiles))
+            case Window(source) | Sort(source) | Shared(source):
+                return self.profile(source)
+
+
+def _scanned(scan: Scan) -> Profile:
+    origin = scan.origin
+    reads = {read.column.name: read for read in scan.reads}
+    rows = origin.estimated_rows if isinstance(origin, External) else origin.rows
+
+    @cache
+    def column(name: str) -> Spread | None:
+        if name not in reads:
+            return None
+        source, kind = reads[name].source, reads[name].column.type
+        if isinstance(origin, External):
+            low, high = origin.bounds(source) or (None, None)
+            return _source_spread(kind, rows, origin.estimated_distinct(source), low, high)
+        stats = origin.stats(source)
+        spread = _source_spread(kind, rows, stats.distinct, stats.low, stats.high)
+        return replace(spread, nulls=stats.nulls / max(rows, 1))
+
+    if not isinstance(origin, External):
+        return Profile(rows, column)
+    widths = [_FIXED_BYTES.get(kind, 0) for kind in origin.columns.values()]
+    spare = origin.estimated_bytes / max(rows, 1) - sum(widths)
+    return Profile(rows, column, max(spare / max(widths.count(0), 1), 4))
+
+
+def _source_spread(
+    kind: SqlType, rows: float, distinct: int | None, low: Value, high: Value
+) -> Spread:
+    most = max(rows if distinct is None else min(distinct, rows), 1)
+    spread = Spread(most, most, rows, counted=distinct is not None)
+    if not (isinstance(low, int | float) and isinstance(high, int | float)):
+        return spread
+    if kind in (BIGINT, DATE, BOOLEAN):
+        most = max(min(most, high - low + 1), 1)
+        return replace(spread, distinct=most, domain=most, bounds=(low, high + 1))
+    return replace(spread, bounds=(low, high)) if 0 < high - low < math.inf else spread
+
+
+def _series(column: Column, numbers: range) -> Profile:
+    # `len` refuses ranges that are longer than the largest BIGINT.
+    rows = (numbers[-1] - numbers[0]) // numbers.step + 1 if numbers else 0
+    spread = _source_spread(BIGINT, rows, rows, *sorted((numbers.start, numbers.stop)))
+    return Profile(rows, {column.name: spread}.get)
+
+
+def _computed(given: Profile, exprs: Mapping[str, Expr], rows: float) -> Profile:
+    @cache
+    def column(name: str) -> Spread | None:
+        return given.spread(exprs[name]).at_most(rows) if name in exprs else None
+
+    return Profile(rows, column, given.text_bytes)
+
+
+def _groups(given: Profile, keys: Sequence[Expr]) -> float:
+    groups = 1.0
+    for key in keys:
+        groups = min(groups * given.spread(key).distinct, given.rows)
+    return groups
+
+
+def _joined(join: Join, left: Profile, right: Profile) -> Profile:
+    if join.kind is JoinKind.MARK:
+        return left
+    pairs = [(left.spread(key.left), right.spread(key.right)) for key in join.keys]
+    if join.kind in (JoinKind.SEMI, JoinKind.ANTI):
+        residual = bool(columns_in(join.condition))
+        return left.thinned(match_share(pairs, residual, join.kind is JoinKind.ANTI))
+    both = Profile(
+        min(left.rows * right.rows, _MOST_ROWS),
+        lambda name: left.column(name) or right.column(name),
+    )
+    rows = both.rows * pairing_share(pairs) * filtered_share(join.condition, both.spread)
+    if join.kind is JoinKind.SINGLE:
+        rows = left.rows
+    if join.kind in (JoinKind.LEFT, JoinKind.FULL):
+        rows = max(rows, left.rows)
+    if join.kind in (JoinKind.RIGHT, JoinKind.FULL):
+        rows = max(rows, right.rows)
+    return paired([left, right], max(rows, min(both.rows, 1)))
+
+
+def paired(inputs: Sequence[Profile], rows: float) -> Profile:
+    """The profile of a join of the inputs that gives this many rows."""
+
+    @cache
+    def column(name: str) -> Spread | None:
+        for side in inputs:
+            if spread := side.column(name):
+                return spread.sampled(side.rows, rows)
+        return None
+
+    return Profile(rows, column, max(side.text_bytes for side in inputs))

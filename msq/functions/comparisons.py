@@ -1,0 +1,177 @@
+"""Comparisons, in the total order that `segments.types` states."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from msq.functions import number_text
+from msq.functions.calls import call
+from msq.functions.comparable import MIRRORED, comparable
+from msq.functions.operands import (
+    Operand,
+    all_valid,
+    as_column,
+    column_of,
+    is_constant,
+    row_count,
+    values_of,
+)
+from msq.functions.parameters import ANY, SAME, MaybeConstant
+from msq.functions.registry import scalar
+from msq.plan.expr import Call, Expr, Literal
+from segments import columns
+from segments.kernel import Vector
+from segments.types import BIGINT, BOOLEAN, VARCHAR
+
+if TYPE_CHECKING:
+    from msq.session import Session
+
+TOPIC = "operators"
+
+_BOOL = pa.bool_()
+_TWO_ALIKE = (MaybeConstant(SAME), MaybeConstant(SAME))
+_NAMES = {
+    "=": "equal",
+    "<>": "not_equal",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
+}
+_NUMPY = {operator: getattr(np, name) for operator, name in _NAMES.items()}
+_ARROW = {operator: pc.get_function(name) for operator, name in _NAMES.items()}
+
+
+def compare(operator: str, left: Operand, right: Operand) -> pa.Array:
+    """The comparison of two operands of one type."""
+    if is_constant(left):
+        operator, left, right = MIRRORED[operator], right, left
+    if columns.is_text(left):
+        return _ARROW[operator].call([left, right])
+    if isinstance(left, pa.NullArray):
+        return pa.nulls(len(left), _BOOL)
+    if isinstance(left, pa.LargeListArray):
+        flags = _NUMPY[operator](_order_of_lists(left, right), 0)
+    elif isinstance(left, pa.FloatingPointArray):
+        flags = _compare_floats(operator, columns.numbers(left), values_of(right))
+    else:
+        flags = _NUMPY[operator](columns.numbers(left), values_of(right))
+    return columns.from_numbers(flags, _BOOL, all_valid(left, right))
+
+
+def _compare_floats(operator: str, left: Vector, right: Vector) -> Vector:
+    flags: Vector
+    if operator == ">":  # Unlike IEEE's, this one holds for NaN on the left.
+        flags = ~(left <= right)
+    elif operator == ">=":
+        flags = ~(left < right)
+    else:
+        flags = _NUMPY[operator](left, right)
+    right_is_nan = np.isnan(right)
+    if right_is_nan.any():
+        order = np.isnan(left).astype(np.int8) - 1
+        return np.where(right_is_nan, _NUMPY[operator](order, 0), flags)
+    return flags
+
+
+def _order_of_lists(left: pa.Array, right: Operand) -> Vector:
+    """Negative, zero or positive for each row, by the first elements that differ."""
+    left_offsets, left_elements = columns.list_parts(left)
+    right_offsets, right_elements = columns.list_parts(as_column(right, 1))
+    left_lengths, right_lengths = np.diff(left_offsets), np.diff(right_offsets)
+    shared = np.minimum(left_lengths, right_lengths)
+    starts = columns.offsets_from(shared)[:-1]
+    rows = np.repeat(np.arange(len(left)), shared)
+    positions = np.arange(len(rows))
+    order = left_lengths - right_lengths
+    if len(rows):
+        ours = columns.take(left_elements, positions + (left_offsets[:-1] - starts)[rows])
+        theirs = columns.take(right_elements, positions + (right_offsets[:-1] - starts)[rows])
+        differing = np.flatnonzero(~columns.numbers(not_distinct(ours, theirs)))
+        first = differing[np.diff(rows[differing], prepend=-1) > 0]
+        ours, theirs = columns.take(ours, first), columns.take(theirs, first)
+        is_less = columns.truth(compare("<", ours, theirs)) | columns.truth(ours.is_null())
+        order[rows[first]] = np.where(is_less, -1, 1)
+    return order
+
+
+def _register(operator: str, doc: str) -> None:
+    def kernel(x: Operand, y: Operand) -> pa.Array:
+        return compare(operator, x, y)
+
+    kernel.__doc__ = doc
+    rewrite = partial(comparable, operator)
+    scalar(operator, _TWO_ALIKE, BOOLEAN, rewrite=rewrite, syntax=f"x {operator} y")(kernel)
+
+
+_register(
+    "=",
+    """Whether two values are equal. NaN equals NaN, and -0.0 equals 0.0.
+
+    Text beside a number or a time is read as one. Arrays compare element by element.
+    """,
+)
+_register("<>", "Whether two values differ. Also written `!=`.")
+_register("<", "Whether `x` sorts first. Text sorts by its UTF-8 bytes, and NaN above all numbers.")
+_register("<=", "Whether `x` sorts first or is equal.")
+_register(">", "Whether `x` sorts last.")
+_register(">=", "Whether `x` sorts last or is equal.")
+
+
+def _null_safe(args: Sequence[Expr], session: Session) -> Expr | Sequence[Expr]:
+    for side, other in (args, reversed(args)):
+        if isinstance(side, Literal) and side.value is None:
+            return call("IS NULL", [other], session)
+    if args[0].type == args[1].type:
+        return args
+    equal = call("=", args, session)
+    # A cast from text can make a NULL, which must not match a real one.
+    keeps_nulls = all(isinstance(arg, Literal) or arg.type != VARCHAR for arg in args)
+    sides = equal.args if isinstance(equal, Call) and equal.function == "=" else ()
+    if keeps_nulls and len(set(sides)) == 2:
+        return sides
+    nulls = call("AND", [call("IS NULL", [arg], session) for arg in args], session)
+    return call("OR", [call("IS TRUE", [equal], session), nulls], session)
+
+
+@scalar(
+    "IS NOT DISTINCT FROM",
+    _TWO_ALIKE,
+    BOOLEAN,
+    strict=False,
+    rewrite=_null_safe,
+    syntax="x IS [NOT] DISTINCT FROM y",
+)
+def not_distinct(x: Operand, y: Operand) -> pa.Array:
+    """Like `<>` and `=`, but NULL is a value that equals only itself."""
+    equal = compare("=", x, y)
+    if not equal.null_count:
+        return equal
+    both_null = values_of(pc.is_null(x)) & values_of(pc.is_null(y))
+    return columns.from_numbers(columns.truth(equal) | both_null, _BOOL)
+
+
+@scalar("COMPARE EXACTLY", (MaybeConstant(BIGINT), MaybeConstant(ANY)), BIGINT, internal=True)
+def compare_exactly(integer: Operand, other: Operand) -> pa.Array:
+    """-1, 0 or 1 as an integer is below, at or above a DOUBLE or a number's text."""
+    other = as_column(other, row_count(integer, other))
+    double = number_text.parse_double(other) if columns.is_text(other) else other
+    integers, doubles = values_of(integer), columns.numbers(double)
+    rounded = integers.astype(np.float64)
+    order = (rounded > doubles).astype(np.int64) - ~(rounded >= doubles)
+    if np.abs(rounded).max() >= 2**53:  # Only then can different numbers round alike.
+        if columns.is_text(other):
+            whole = number_text.parse_bigint(other)
+            wholes, too_large = columns.numbers(whole), columns.truth(whole.is_null())
+        else:
+            with np.errstate(invalid="ignore"):
+                wholes, too_large = doubles.astype(np.int64), doubles >= 2.0**63
+        exact = (integers > wholes).astype(np.int64) - (integers < wholes)
+        order = np.where(order, order, np.where(too_large, np.where(doubles > 0, -1, 1), exact))
+    return column_of(order, integer, double)

@@ -1,0 +1,195 @@
+"""Numbers to text and back, as Java spells and reads them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from msq.functions.operands import both
+from segments import columns
+from segments.kernel import Vector, kernel
+
+_NUMBER = r"^[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|Infinity|NaN)$"
+_MINUS, _PLUS, _POINT, _ZERO, _NINE, _SMALL_E, _BIG_E = b"-+.09eE"
+
+
+def integer_text(number: pa.Array) -> pa.Array:
+    return pc.cast(number, pa.large_string())
+
+
+def float_text(number: pa.Array) -> pa.Array:
+    """The shortest digits that read back the same: `3.0`, `0.001`, `1.0E10`."""
+    shortest = pc.cast(number, pa.large_string())
+    words = np.frombuffer(b"InfinityNaN", np.uint8)
+    offsets, data = _as_java(*columns.text_parts(shortest), words)
+    return columns.from_text_parts(offsets, data, columns.validity(number))
+
+
+@kernel
+def _as_java(offsets: Vector, data: Vector, words: Vector) -> tuple[Vector, Vector]:
+    ends = np.zeros(len(offsets), np.int64)
+    out = np.empty(26 * len(offsets), np.uint8)
+    digits = np.empty(32, np.uint8)
+    to = 0
+    for row in range(len(offsets) - 1):
+        at, stop = offsets[row], offsets[row + 1]
+        if at < stop and data[at] == _MINUS:
+            out[to] = _MINUS
+            to += 1
+            at += 1
+        if at < stop and data[at] > _NINE:
+            first, last = (0, 8) if data[at] == ord("i") else (8, 11)
+            for letter in range(first, last):
+                out[to] = words[letter]
+                to += 1
+        elif at < stop:
+            # The value is 0.digits times ten to the power `point`.
+            count, point, past_point = 0, 0, False
+            while at < stop and data[at] != _SMALL_E:
+                if data[at] == _POINT:
+                    past_point = True
+                elif count or data[at] != _ZERO:
+                    digits[count] = data[at]
+                    count += 1
+                    point += not past_point
+                else:
+                    point -= past_point
+                at += 1
+            power = 0
+            for position in range(at + 1, stop):
+                if data[position] >= _ZERO:
+                    power = power * 10 + data[position] - _ZERO
+            point += -power if at + 1 < stop and data[at + 1] == _MINUS else power
+            while count and digits[count - 1] == _ZERO:
+                count -= 1
+            is_plain = count == 0 or -2 <= point <= 7
+            whole = point if is_plain and count else 1
+            for position in range(min(whole - 1, 0), max(count, whole + 1)):
+                out[to] = digits[position] if 0 <= position < count else _ZERO
+                to += 1
+                if position == whole - 1:
+                    out[to] = _POINT
+                    to += 1
+            if not is_plain:
+                out[to] = _BIG_E
+                out[to + 1] = _MINUS
+                to += 1 + (point < 1)
+                power = abs(point - 1)
+                for unit in (100, 10, 1):
+                    if power >= unit:
+                        out[to] = _ZERO + power // unit % 10
+                        to += 1
+        ends[row + 1] = to
+    return ends, out[:to]
+
+
+def parse_integer(text: pa.Array, radix: Vector) -> pa.Array:
+    """NULL unless the text is a sign and digits that fit. `radix` has one entry, or one a row."""
+    values, is_integer = _integers(*columns.text_parts(text), np.array(radix, np.int64))
+    return columns.from_numbers(values, pa.int64(), both(columns.validity(text), is_integer))
+
+
+@kernel
+def _integers(offsets: Vector, data: Vector, radixes: Vector) -> tuple[Vector, Vector]:
+    values = np.zeros(len(offsets) - 1, np.int64)
+    parsed = np.zeros(len(values), np.bool_)
+    for row in range(len(values)):
+        at, stop = offsets[row], offsets[row + 1]
+        radix = radixes[row if len(radixes) > 1 else 0]
+        negative = at < stop and data[at] == _MINUS
+        at += at < stop and (negative or data[at] == _PLUS)
+        if radix == 16 and at + 2 < stop and data[at] == _ZERO and data[at + 1] | 32 == ord("x"):
+            at += 2
+        fits = at < stop and 2 <= radix <= 36
+        value = 0  # Held negative, because the lowest BIGINT has no positive twin.
+        while fits and at < stop:
+            byte = np.int64(data[np.uint64(at)])
+            digit = byte - _ZERO if byte <= _NINE else (byte | 32) - ord("a") + 10
+            fits = 0 <= digit < radix and (byte <= _NINE or digit >= 10)
+            if value < -(1 << 56) and fits:
+                fits = (
+                    value >= -((np.int64(2**63 - 1) - digit + 1) // radix)
+                    if digit
+                    else (np.uint64(-value) <= np.uint64(1 << 63) // np.uint64(radix))
+                )
+            value = value * radix - digit
+            at += 1
+        parsed[row] = fits and (negative or value != -(1 << 63))
+        values[row] = value if negative else -value
+    return values, parsed
+
+
+def parse_bigint(text: pa.Array) -> pa.Array:
+    """An integer, or else the whole part of whatever number the text spells."""
+    exact = parse_integer(text, np.array([10]))
+    if exact.null_count == text.null_count:
+        return exact
+    rest = np.flatnonzero(columns.truth(pc.and_(exact.is_null(), text.is_valid())))
+    trimmed = pc.ascii_trim_whitespace(columns.take(text, rest))
+    doubles = parse_double(trimmed)
+    with np.errstate(invalid="ignore"):
+        whole = columns.numbers(doubles).astype(np.int64)
+        fits = both(np.abs(columns.numbers(doubles)) < 2.0**63, columns.validity(doubles))
+    # Digits before a plain fraction are exact, even past the 53 bits of a DOUBLE.
+    long = columns.truth(pc.greater(pc.binary_length(trimmed), 15))
+    others = columns.from_numbers(whole, pa.int64(), fits)
+    if long.any():
+        digits = pc.replace_substring_regex(trimmed, r"\.[0-9]*$", "")
+        others = pc.coalesce(parse_integer(digits, np.array([10])), others)
+    values, valid = columns.numbers(exact).copy(), columns.truth(exact.is_valid())
+    values[rest], valid[rest] = columns.numbers(others), columns.truth(others.is_valid())
+    return columns.from_numbers(values, pa.int64(), valid)
+
+
+def parse_double(text: pa.Array) -> pa.Array:
+    """NULL unless the text spells a number, `true` or `false`."""
+    values, kinds = _decimals(*columns.text_parts(text), 10.0 ** np.arange(23))
+    valid = both(columns.validity(text), kinds != _NO_NUMBER)
+    assert valid is not None
+    rest = np.flatnonzero(valid & (kinds == _UNSURE))
+    if len(rest):
+        hard = _parse_any_double(columns.take(text, rest))
+        values[rest], valid[rest] = columns.numbers(hard), columns.truth(hard.is_valid())
+    return columns.from_numbers(values, pa.float64(), valid)
+
+
+def _parse_any_double(text: pa.Array) -> pa.Array:
+    text = pc.ascii_trim_whitespace(text)
+    is_number = pc.match_substring_regex(text, _NUMBER)
+    number = pc.cast(pc.if_else(is_number, text, None), pa.float64())
+    if not number.null_count:
+        return number
+    flag = pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"], text.type))
+    return pc.coalesce(number, pc.cast(flag, pa.float64()))
+
+
+_PARSED, _UNSURE, _NO_NUMBER = range(3)
+
+
+@kernel
+def _decimals(offsets: Vector, data: Vector, tens: Vector) -> tuple[Vector, Vector]:
+    """Reads plain decimals whose digits a DOUBLE holds exactly, so that one division is right."""
+    values = np.zeros(len(offsets) - 1, np.float64)
+    kinds = np.full(len(values), _NO_NUMBER, np.uint8)
+    for row in range(len(values)):
+        start, stop = offsets[row], offsets[row + 1]
+        if start == stop:
+            continue
+        at = start + (data[start] == _MINUS)
+        mantissa, count, point = 0, 0, -1
+        while at < stop and count < 18:
+            byte = data[np.uint64(at)]
+            if _ZERO <= byte <= _NINE:
+                mantissa = mantissa * 10 + (byte - _ZERO)
+                count += 1
+            elif byte == _POINT and point < 0:
+                point = count
+            else:
+                break
+            at += 1
+        if at == stop and count and mantissa <= 1 << 53:
+            value = mantissa / tens[count - point if point >= 0 else 0]
+            values[row] = -value if data[start] == _MINUS else value
+            kinds[row] = _PARSED
+        elif data[start] <= _NINE or stop - start <= 16:
+            kinds[row] = _UNSURE
+    return values, kinds

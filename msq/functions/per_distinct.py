@@ -1,0 +1,111 @@
+"""Runs an expression of one dictionary column once for each value of the dictionary."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from msq.functions.frames import Compute, Frame, Step
+from msq.functions.operands import both
+from segments import columns
+from segments.errors import Error
+from segments.kernel import Vector, kernel
+
+
+class PerDistinct:
+    """Wraps a computation that depends on the rows only through `source`."""
+
+    def __init__(self, source: Step, compute: Compute) -> None:
+        self._source = source
+        self._compute = compute
+        self._dictionary: pa.Array | None = None  # Held, so that its identity is not reused.
+        self._identity: tuple[int, ...] = ()
+        self._rows_seen = 0
+        self._answers: _Answers | None = None
+        self._raised = False
+
+    def __call__(self, frame: Frame) -> pa.Array:
+        column = frame.get(self._source)
+        answers = self._answers_for(column) if columns.is_dictionary(column) else None
+        return self._compute(frame) if answers is None else answers.for_rows(column.indices)
+
+    def _answers_for(self, column: pa.Array) -> _Answers | None:
+        dictionary = column.dictionary
+        identity = columns.identity(dictionary)
+        if identity != self._identity:
+            self._dictionary, self._identity = dictionary, identity
+            self._rows_seen, self._answers, self._raised = 0, None, False
+        self._rows_seen += len(column)
+        # A large dictionary is worth the work only once its values are known to repeat.
+        if not 0 < len(dictionary) < self._rows_seen or self._raised:
+            return self._answers
+        try:
+            if self._answers is None:
+                self._answers = _Answers(self._run(dictionary))
+            if column.null_count and not self._answers.knows_null:
+                self._answers.add_null(self._run(pa.nulls(1, dictionary.type)))
+        except Error:  # Perhaps for a value that no row has. The rows themselves will tell.
+            self._answers, self._raised = None, True
+        return self._answers
+
+    def _run(self, values: pa.Array) -> pa.Array:
+        return self._compute(Frame({}, len(values), {self._source: values}))
+
+
+class _Answers:
+    """The result for each code, laid out for quick gathering."""
+
+    def __init__(self, results: pa.Array) -> None:
+        self.knows_null = False
+        self._null_code: int | None = None
+        self._hold(results)
+
+    def add_null(self, result: pa.Array) -> None:
+        self.knows_null = True
+        if not result.null_count:
+            self._null_code = len(self._results)
+            self._hold(columns.concat([self._results, result]))
+
+    def _hold(self, results: pa.Array) -> None:
+        self._results = results
+        self._valid = columns.validity(results)
+        if columns.is_dictionary(results) or pa.types.is_primitive(results.type):
+            self._numbers = None if pa.types.is_null(results.type) else columns.numbers(results)
+        else:
+            self._numbers = None
+        self._text = None
+        if isinstance(results, pa.LargeStringArray):
+            self._text = columns.from_text_parts(*columns.text_parts(results))
+
+    def for_rows(self, indices: pa.Array) -> pa.Array:
+        if indices.null_count and self._null_code is not None:
+            indices = indices.fill_null(self._null_code)
+        if self._text is not None and self._valid is None:
+            return pa.DictionaryArray.from_arrays(indices, self._text, safe=False)
+        if self._text is None and self._numbers is None:
+            return self._results.take(indices)
+        codes, valid = columns.numbers(indices), columns.validity(indices)
+        if self._valid is not None:
+            valid = both(valid, gather(self._valid, codes))
+        if self._numbers is None:
+            return columns.from_codes(codes, self._text, valid)
+        values = gather(self._numbers, codes)
+        if columns.is_dictionary(self._results):
+            return columns.from_codes(values, self._results.dictionary, valid)
+        return columns.from_numbers(values, self._results.type, valid)
+
+
+def gather(table: Vector, codes: Vector) -> Vector:
+    """`table[codes]`, where a code outside the table gives its last entry."""
+    bits = table.view(f"u{table.itemsize}")
+    bits.flags.writeable = False
+    gathered = np.empty(len(codes), bits.dtype)
+    _gather(bits, codes, gathered)
+    return gathered.view(table.dtype)
+
+
+@kernel
+def _gather(table: Vector, codes: Vector, gathered: Vector) -> None:
+    last = np.uint64(len(table) - 1)
+    for i in range(len(codes)):
+        gathered[i] = table[min(np.uint64(codes[i]), last)]

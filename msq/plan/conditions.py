@@ -46,6 +46,9 @@ def _value_test(predicate: Expr) -> _ValueTest | None:
             return _comparison(subject, operator, constant)
         case Call(operator, (Literal() as constant, subject)) if operator in _COMPARISONS:
             return _comparison(subject, MIRRORED.get(operator, operator), constant)
+        case Call("=" | "<>" as operator, (subject, other)) if subject == other:
+            # How the binder spells a comparison that only NULL can change, such as `count = 2.5`.
+            return _ValueTest(subject, EVERYTHING if operator == "=" else ())
         case Call("IN", (subject, *candidates)) if _has_order(subject.type):
             values = [each.value for each in candidates if isinstance(each, Literal)]
             if len(values) == len(candidates):

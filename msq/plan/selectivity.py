@@ -119,6 +119,8 @@ def _share(predicate: Expr, spread: Spreads) -> float:
             return filtered_share(inner, spread)
         case Call("IS NULL", (subject,)):
             return spread(subject).nulls
+        case Call("=", (first, second)) if first == second:
+            return 1 - spread(first).nulls
         case Call("=" | "IS NOT DISTINCT FROM", args):
             return min(_among(arg, spread(arg), 1) for arg in args)
         case Call("<>", args):

@@ -111,7 +111,7 @@ class Generator:
             f"({x} IS {self.pick('', 'NOT ', 'NOT ')}NULL)",
             f"({x} {self.pick('', 'NOT ')}IN ({listed}))",
             f"({self.column(scope, TEXT)} {self.pick('', 'NOT ')}LIKE 'a%')",
-            f"({divisor} {self.pick('<> 0 AND', '= 0 OR')} 12 / {divisor} > 3)",
+            f"({divisor} {self.pick('<> 0 AND', '= 0 OR')} DIV(12, {divisor}) > 3)",
         )
 
     def predicate(self, scope, depth):

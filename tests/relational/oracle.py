@@ -19,6 +19,8 @@ class Pair:
         )
         # Its statistics leave NaN out, and its rewrites have changed answers.
         self.duck.execute("PRAGMA disable_optimizer")
+        # Its AND and OR do not shield a division as msq's do.
+        self.duck.execute("CREATE MACRO div(a, b) AS a // NULLIF(b, 0)")
 
     def add(self, name, table, layout="PARTITIONED BY ALL", **context):
         load(self.db, name, table, layout, **context)

@@ -9,6 +9,7 @@ from msq.plan.expr import Expr
 from msq.plan.nodes import Aggregate, Join, Limit, Plan, Shared, Sort
 from msq.plan.rules.columns import prune_columns
 from msq.plan.rules.distinct import group_distinct_arguments
+from msq.plan.rules.early_grouping import group_before_joins
 from msq.plan.rules.filters import push_filters, sink
 from msq.plan.rules.join_order import reorder_joins
 from msq.plan.rules.limits import push_limits
@@ -30,7 +31,10 @@ def optimize(plan: Plan, session: Session) -> Plan:
     if Join in kinds:
         # Pruning first clears unused joins and computed columns out of the way.
         plan = reorder_joins(prune_columns(plan), session)
-    return prune_columns(plan)
+    plan = prune_columns(plan)
+    if Join in kinds and Aggregate in kinds:
+        plan = group_before_joins(plan, session)
+    return plan
 
 
 def push_filter(plan: Plan, predicate: Expr) -> Plan:

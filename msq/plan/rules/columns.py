@@ -28,7 +28,7 @@ from msq.plan.nodes import (
 )
 from msq.plan.rules.joins import matches_at_most_once
 from msq.plan.rules.predicates import changes_pairings
-from msq.plan.rules.properties import names_of, selection
+from msq.plan.rules.properties import names_of, passes_on, selection
 from msq.plan.rules.sharing import rewrite_on_demand
 from segments.batch import Batch
 
@@ -55,15 +55,11 @@ def project(source: Plan, outputs: tuple[Named, ...]) -> Plan:
         outputs = tuple(Named(out.name, substitute(out.expr, definitions)) for out in outputs)
         source = source.source
     # A shared plan's fields are not known until all of its uses have been seen.
-    if all(map(_passes_on, outputs)) and not _shows_shared(source):
+    if all(map(passes_on, outputs)) and not _shows_shared(source):
         fields = source.fields
         if [column.name for column in fields] == [output.name for output in outputs]:
             return source
     return Project(source, outputs)
-
-
-def _passes_on(output: Named) -> bool:
-    return isinstance(output.expr, Column) and output.expr.name == output.name
 
 
 def _shows_shared(plan: Plan) -> bool:

@@ -21,11 +21,9 @@ from msq.plan.expr import (
     substitute,
     walk,
 )
+from msq.plan.physical import KEY_FILTER
 from segments.types import BOOLEAN, DOUBLE, FLOAT, MULTI_VALUE, SqlType
 
-# Tests whether a join's other input may have a key. It only saves work, so it can be dropped, and
-# the operators look for it among a filter's own terms alone.
-KEY_FILTER = "IN KEYS"
 _COMPARISONS = frozenset(
     ["=", "<>", "<", "<=", ">", ">=", "IS NOT DISTINCT FROM", "IS NULL", "IN", KEY_FILTER]
 )
@@ -41,6 +39,7 @@ class Term:
     expr: Expr
     columns: AbstractSet[str]
     fallible: bool
+    # A test of a join's keys only saves work, and runs only as one of a filter's own terms.
     optional: bool = False
 
     @staticmethod
@@ -168,20 +167,21 @@ def _never(result: bool, predicate: Expr, nulls: AbstractSet[str]) -> bool:
             enough = any if result == (function == "AND") else all
             return enough(_never(result, arg, nulls) for arg in args)
         case Call("IS NULL", (inner,)):
-            return not result and _is_null(inner, nulls)
+            return not result and is_null_without(inner, nulls)
         case Call("IS TRUE" | "IS FALSE" as function, (inner,)):
             return result and _never(function == "IS TRUE", inner, nulls)
-    return _is_null(predicate, nulls)
+    return is_null_without(predicate, nulls)
 
 
-def _is_null(expr: Expr, nulls: AbstractSet[str]) -> bool:
+def is_null_without(expr: Expr, nulls: AbstractSet[str]) -> bool:
+    """Whether the expression is NULL wherever all these columns are."""
     match expr:
         case Column(name):
             return name in nulls
         case Call("IN", args):
-            return _is_null(args[0], nulls)
+            return is_null_without(args[0], nulls)
         case Call(function, args) if function != KEY_FILTER and propagates_nulls(expr):
-            return any(_is_null(arg, nulls) for arg in args)
+            return any(is_null_without(arg, nulls) for arg in args)
     return False
 
 
@@ -189,7 +189,7 @@ def treats_equals_alike(predicate: Expr) -> bool:
     """Whether values that join or group as equal get one answer, as 0.0 and -0.0 may not."""
     match predicate:
         case Column():
-            return not _has_equal_twins(predicate.type)
+            return not has_equal_twins(predicate.type)
         case Call(function, args) if function in _COMPARISONS:
             return all(
                 not is_multi(arg.type) and (not isinstance(arg, Call) or treats_equals_alike(arg))
@@ -200,7 +200,7 @@ def treats_equals_alike(predicate: Expr) -> bool:
     return True
 
 
-def _has_equal_twins(kind: SqlType) -> bool:
+def has_equal_twins(kind: SqlType) -> bool:
     if kind.is_array and kind.element:
-        return _has_equal_twins(kind.element)
+        return has_equal_twins(kind.element)
     return kind in (FLOAT, DOUBLE, MULTI_VALUE)

@@ -47,6 +47,10 @@ def selection(plan: Plan, fields: Iterable[Column]) -> Project:
     return Project(plan, tuple(Named(column.name, column) for column in fields))
 
 
+def passes_on(output: Named) -> bool:
+    return isinstance(output.expr, Column) and output.expr.name == output.name
+
+
 def has_one_row(plan: Plan) -> bool:
     match plan:
         case Aggregate(_, keys):

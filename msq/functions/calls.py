@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def call(name: str, args: Sequence[Expr], session: Session) -> Expr:
     """Check and cast the arguments, add those that come from the settings, and fold constants."""
     entry = function(name)
-    _check_count(entry, len(args))
+    check_count(entry, len(args))
     lists: dict[str, Expr] = {}
     singles = list(args)
     for at, taken in enumerate(_written(entry).parameters_for(len(args))):
@@ -47,7 +47,7 @@ def _written(entry: Function) -> Function:
     return replace(entry, parameters=tuple(t for t in entry.parameters if not t.hidden))
 
 
-def _check_count(entry: Function, count: int) -> None:
+def check_count(entry: Function, count: int) -> None:
     written = _written(entry).parameters
     too_many = count > len(written) and not any(taken.repeats for taken in written)
     if too_many or count < sum(taken.required for taken in written):

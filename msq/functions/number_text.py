@@ -6,10 +6,12 @@ import pyarrow.compute as pc
 
 from msq.functions.operands import both
 from segments import columns
-from segments.kernel import Vector, kernel
+from segments.kernel import Vector, copy_bytes, kernel
 
 _NUMBER = r"^[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|Infinity|NaN)$"
 _MINUS, _PLUS, _POINT, _ZERO, _NINE, _SMALL_E, _BIG_E = b"-+.09eE"
+_WORDS = np.frombuffer(b"InfinityNaN", np.uint8)
+_SHORTEST, _FIXED, _GROUPED, _SCIENTIFIC = range(4)
 
 
 def integer_text(number: pa.Array) -> pa.Array:
@@ -18,17 +20,34 @@ def integer_text(number: pa.Array) -> pa.Array:
 
 def float_text(number: pa.Array) -> pa.Array:
     """The shortest digits that read back the same: `3.0`, `0.001`, `1.0E10`."""
-    shortest = pc.cast(number, pa.large_string())
-    words = np.frombuffer(b"InfinityNaN", np.uint8)
-    offsets, data = _as_java(*columns.text_parts(shortest), words)
-    return columns.from_text_parts(offsets, data, columns.validity(number))
+    return _respelled(number, _SHORTEST, 0, 26)
+
+
+def fixed_text(number: pa.Array, places: int, grouped: bool = False) -> pa.Array:
+    """With that many decimal places, and perhaps commas. Halves go away from zero."""
+    values = columns.numbers(number).astype(np.float64)
+    digits = len(str(int(np.abs(values).max(initial=0, where=np.isfinite(values)))))
+    return _respelled(number, _GROUPED if grouped else _FIXED, places, 2 * digits + places + 10)
+
+
+def scientific_text(number: pa.Array, places: int) -> pa.Array:
+    """Such as `1.50e+03`."""
+    return _respelled(number, _SCIENTIFIC, places, places + 10)
+
+
+def _respelled(number: pa.Array, style: int, places: int, most_bytes: int) -> pa.Array:
+    shortest = columns.text_parts(pc.cast(number, pa.large_string()))
+    out = np.empty(most_bytes * len(number), np.uint8)
+    offsets = _respell(*shortest, style, places, _WORDS, out)
+    return columns.from_text_parts(offsets, out[: offsets[-1]].copy(), columns.validity(number))
 
 
 @kernel
-def _as_java(offsets: Vector, data: Vector, words: Vector) -> tuple[Vector, Vector]:
+def _respell(
+    offsets: Vector, data: Vector, style: int, places: int, words: Vector, out: Vector
+) -> Vector:
     ends = np.zeros(len(offsets), np.int64)
-    out = np.empty(26 * len(offsets), np.uint8)
-    digits = np.empty(32, np.uint8)
+    digits = np.empty(40, np.uint8)
     to = 0
     for row in range(len(offsets) - 1):
         at, stop = offsets[row], offsets[row + 1]
@@ -38,48 +57,78 @@ def _as_java(offsets: Vector, data: Vector, words: Vector) -> tuple[Vector, Vect
             at += 1
         if at < stop and data[at] > _NINE:
             first, last = (0, 8) if data[at] == ord("i") else (8, 11)
-            for letter in range(first, last):
-                out[to] = words[letter]
-                to += 1
+            copy_bytes(out, to, words, first, last - first)
+            to += last - first
         elif at < stop:
-            # The value is 0.digits times ten to the power `point`.
-            count, point, past_point = 0, 0, False
-            while at < stop and data[at] != _SMALL_E:
-                if data[at] == _POINT:
-                    past_point = True
-                elif count or data[at] != _ZERO:
-                    digits[count] = data[at]
-                    count += 1
-                    point += not past_point
-                else:
-                    point -= past_point
-                at += 1
-            power = 0
-            for position in range(at + 1, stop):
-                if data[position] >= _ZERO:
-                    power = power * 10 + data[position] - _ZERO
-            point += -power if at + 1 < stop and data[at + 1] == _MINUS else power
-            while count and digits[count - 1] == _ZERO:
-                count -= 1
-            is_plain = count == 0 or -2 <= point <= 7
-            whole = point if is_plain and count else 1
-            for position in range(min(whole - 1, 0), max(count, whole + 1)):
-                out[to] = digits[position] if 0 <= position < count else _ZERO
-                to += 1
-                if position == whole - 1:
+            count, point = _read_digits(data, at, stop, digits)
+            if style != _SHORTEST:
+                kept = places + (1 if style == _SCIENTIFIC else point)
+                count, point = _round_digits(digits, count, point, kept)
+            has_power = style == _SCIENTIFIC or (style == _SHORTEST and not -2 <= point <= 7)
+            whole = 1 if has_power else point
+            fraction = max(count - whole, 1) if style == _SHORTEST else places
+            for position in range(min(whole - 1, 0), whole + fraction):
+                if position == whole:
                     out[to] = _POINT
                     to += 1
-            if not is_plain:
-                out[to] = _BIG_E
-                out[to + 1] = _MINUS
-                to += 1 + (point < 1)
-                power = abs(point - 1)
-                for unit in (100, 10, 1):
-                    if power >= unit:
-                        out[to] = _ZERO + power // unit % 10
-                        to += 1
+                elif style == _GROUPED and 0 < position < whole and (whole - position) % 3 == 0:
+                    out[to] = ord(",")
+                    to += 1
+                out[to] = digits[position] if 0 <= position < count else _ZERO
+                to += 1
+            if has_power:
+                to = _write_power(out, to, point - 1, style == _SCIENTIFIC)
         ends[row + 1] = to
-    return ends, out[:to]
+    return ends
+
+
+@kernel
+def _read_digits(data: Vector, at: int, stop: int, digits: Vector) -> tuple[int, int]:
+    """The count of significant digits, and the power of ten that multiplies 0.digits."""
+    count, point, past_point = 0, 0, False
+    while at < stop and data[at] != _SMALL_E:
+        if data[at] == _POINT:
+            past_point = True
+        elif count or data[at] != _ZERO:
+            digits[count] = data[at]
+            count += 1
+            point += not past_point
+        else:
+            point -= past_point
+        at += 1
+    power = 0
+    for position in range(at + 1, stop):
+        if data[position] >= _ZERO:
+            power = power * 10 + data[position] - _ZERO
+    point += -power if at + 1 < stop and data[at + 1] == _MINUS else power
+    while count and digits[count - 1] == _ZERO:
+        count -= 1
+    return count, point if count else 1
+
+
+@kernel
+def _round_digits(digits: Vector, count: int, point: int, kept: int) -> tuple[int, int]:
+    if kept >= count or kept < 0 or digits[kept] < ord("5"):
+        return max(min(count, kept), 0), point
+    while kept and digits[kept - 1] == _NINE:
+        kept -= 1
+    if kept:
+        digits[kept - 1] += 1
+        return kept, point
+    digits[0] = ord("1")
+    return 1, point + 1
+
+
+@kernel
+def _write_power(out: Vector, to: int, power: int, as_printf: bool) -> int:
+    out[to] = _SMALL_E if as_printf else _BIG_E
+    out[to + 1] = _MINUS if power < 0 else _PLUS
+    to += 1 + (power < 0 or as_printf)
+    for unit in (100, 10, 1):
+        if abs(power) >= unit or (as_printf and unit < 100):
+            out[to] = _ZERO + abs(power) // unit % 10
+            to += 1
+    return to
 
 
 def parse_integer(text: pa.Array, radix: Vector) -> pa.Array:
@@ -106,11 +155,8 @@ def _integers(offsets: Vector, data: Vector, radixes: Vector) -> tuple[Vector, V
             digit = byte - _ZERO if byte <= _NINE else (byte | 32) - ord("a") + 10
             fits = 0 <= digit < radix and (byte <= _NINE or digit >= 10)
             if value < -(1 << 56) and fits:
-                fits = (
-                    value >= -((np.int64(2**63 - 1) - digit + 1) // radix)
-                    if digit
-                    else (np.uint64(-value) <= np.uint64(1 << 63) // np.uint64(radix))
-                )
+                room = (np.uint64(1 << 63) - np.uint64(digit)) // np.uint64(radix)
+                fits = np.uint64(-value) <= room
             value = value * radix - digit
             at += 1
         parsed[row] = fits and (negative or value != -(1 << 63))

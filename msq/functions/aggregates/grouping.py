@@ -1,0 +1,129 @@
+"""Which group each row belongs to, and what the reductions want to know about that."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from segments import columns as cols
+from segments.kernel import Vector, kernel
+
+LANE_BITS = 3
+_FEW_GROUPS = 256
+
+
+class Grouping:
+    """Each row's group as an int32 below `count`. A group may have no rows.
+
+    A row whose id is `count` itself is left out. Kernels give that id a spare accumulator, which
+    is cheaper than a branch or a copy of the other rows.
+    """
+
+    def __init__(self, ids: Vector, count: int, *, may_be_empty: bool = True) -> None:
+        self.ids = ids
+        self.count = count
+        self._may_be_empty = may_be_empty
+
+    @staticmethod
+    def of_lengths(lengths: Vector) -> Grouping:
+        """Groups of adjacent rows."""
+        return Grouping(np.repeat(np.arange(len(lengths), dtype=np.int32), lengths), len(lengths))
+
+    def where(self, keep: Vector | None) -> Grouping:
+        if keep is None:
+            return self
+        return Grouping(self.ids + (self.count - self.ids) * ~keep, self.count)
+
+    def known(self, column: pa.Array) -> Grouping:
+        """Without the rows in which the column is NULL."""
+        return self.where(cols.validity(column))
+
+    def take(self, rows: Vector) -> Grouping:
+        return Grouping(self.ids.take(rows), self.count)
+
+    def known_rows(self, column: pa.Array) -> tuple[pa.Array, Grouping]:
+        """Just the values that are in a group and not NULL, with their groups."""
+        kept = self.known(column).ids < self.count
+        if kept.all():
+            return column, self
+        rows = np.flatnonzero(kept)
+        return cols.take(column, rows), self.take(rows)
+
+    def spread(self, lists: pa.Array) -> tuple[pa.Array, Grouping]:
+        """The elements of a column of lists, each in its row's group."""
+        offsets, elements = cols.list_parts(lists)
+        return elements, Grouping(np.repeat(self.ids, np.diff(offsets)), self.count)
+
+    @cached_property
+    def lane_bits(self) -> int:
+        """Few groups get several accumulators each, so that no addition waits for the last."""
+        return LANE_BITS if self.count <= _FEW_GROUPS else 0
+
+    @cached_property
+    def slots(self) -> Vector:
+        """Each row's accumulator."""
+        if not self.lane_bits:
+            return self.ids.view(np.uint32)
+        return _lanes(self.ids)
+
+    def accumulators(self, dtype: type) -> Vector:
+        return np.zeros((self.count + 1) << self.lane_bits, dtype)
+
+    def totals(self, accumulators: Vector, add: np.ufunc = np.add) -> Vector:
+        if self.lane_bits:
+            accumulators = add.reduce(accumulators.reshape(-1, 1 << self.lane_bits), axis=1)
+        return accumulators[: self.count]
+
+    @cached_property
+    def sizes(self) -> Vector:
+        if self.count == 1:
+            return np.array([len(self.ids) - np.count_nonzero(self.ids)], np.int64)
+        counts = self.accumulators(np.int64)
+        _count(self.slots, counts)
+        return self.totals(counts)
+
+    @property
+    def occupied(self) -> Vector | None:
+        """Whether each group has a row; None if all have."""
+        return self.sizes > 0 if self._may_be_empty else None
+
+    @cached_property
+    def offsets(self) -> Vector:
+        return cols.offsets_from(self.sizes)
+
+    @cached_property
+    def order(self) -> Vector:
+        """The rows of group g, as they came, are `order[offsets[g]:offsets[g + 1]]`."""
+        return _bucket(self.ids, self.offsets.copy())[: self.offsets[-1]]
+
+    def gathered(self, values: Vector) -> Vector:
+        """The values in `order`."""
+        if self.count == 1 and self.offsets[-1] == len(values):
+            return values
+        return values.take(self.order)
+
+
+@kernel
+def _lanes(ids: Vector) -> Vector:
+    slots = np.empty(len(ids), np.uint32)
+    for row in range(len(ids)):
+        slots[row] = (ids[row] << LANE_BITS) | (row & ((1 << LANE_BITS) - 1))
+    return slots
+
+
+@kernel
+def _count(slots: Vector, counts: Vector) -> None:
+    for row in range(len(slots)):
+        counts[slots[row]] += 1
+
+
+@kernel
+def _bucket(ids: Vector, places: Vector) -> Vector:
+    order = np.empty(len(ids), np.int64)
+    for row in range(len(ids)):
+        group = np.uint32(ids[row])
+        order[np.uint64(places[group])] = row
+        places[group] += 1
+    return order

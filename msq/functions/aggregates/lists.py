@@ -1,0 +1,63 @@
+"""Reductions that keep the values themselves."""
+
+import math
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from msq.functions.aggregates.grouping import Grouping
+from msq.functions.aggregates.reduction import Columns, Reduction
+from segments import columns as cols
+from segments.keys import group_rows
+from segments.sorting import sort_order
+from segments.types import SqlType, array_of
+
+
+@dataclass(frozen=True)
+class Collect(Reduction):
+    """The values in a list, NULLs included; NULL for a group without rows.
+
+    With `flatten` the input is lists, which are joined, and a NULL list counts as no row.
+    """
+
+    element: SqlType
+    distinct: bool = False
+    flatten: bool = False
+
+    @property
+    def types(self) -> tuple[SqlType, ...]:
+        return (array_of(self.element),)
+
+    @property
+    def width(self) -> float:
+        return math.inf
+
+    def start(self, values: Columns, groups: Grouping) -> Columns:
+        if self.flatten:
+            return self.merge(values, groups)
+        return [self._lists(values[0], groups, groups)]
+
+    def merge(self, states: Columns, groups: Grouping) -> Columns:
+        return [self._lists(*groups.spread(states[0]), groups.known(states[0]))]
+
+    def _lists(self, elements: pa.Array, owners: Grouping, rows: Grouping) -> pa.Array:
+        if self.distinct:
+            pairs = [cols.from_numbers(owners.ids, pa.int32()), elements]
+            firsts = group_rows(pairs, len(elements)).first_rows
+            owners = owners.take(firsts)
+            order = firsts[owners.order]
+        else:
+            order = owners.order
+        return cols.from_list_parts(owners.offsets, cols.take(elements, order), rows.occupied)
+
+
+def elements_of(lists: pa.Array) -> tuple[pa.Array, Grouping]:
+    """The elements, with each list as a group."""
+    offsets, elements = cols.list_parts(lists)
+    return elements, Grouping.of_lengths(offsets[1:] - offsets[:-1])
+
+
+def sorted_lists(lists: pa.Array) -> pa.Array:
+    elements, owners = elements_of(lists)
+    order = sort_order([cols.from_numbers(owners.ids, pa.int32()), elements], len(elements))
+    return cols.from_list_parts(owners.offsets, cols.take(elements, order), cols.validity(lists))

@@ -1,0 +1,1 @@
+"""HLL, Theta and quantile sketches in the serialised forms of Apache DataSketches."""

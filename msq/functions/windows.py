@@ -57,7 +57,7 @@ class Rows(Protocol):
     def earlier_peer_groups(self) -> Vector:
         """How many groups of peers come before each row's own in its partition."""
 
-    def nth(self, value: Expr, within: Ranges, n: int) -> Vector:
+    def nth(self, within: Ranges, n: int) -> Vector:
         """The position of each range's nth row, from the end if n is negative; or -1.
 
         Under IGNORE NULLS only rows that have a value count.
@@ -174,9 +174,9 @@ def lead(rows: Rows, x: Expr, n: int = 1, default: Expr | None = None) -> pa.Arr
     """`x` from `n` rows later (1 if not given), or `default` if the partition has no such row."""
     found = rows.positions
     if n > 0:
-        found = rows.nth(x, Ranges(found + 1, rows.partition.stops), n)
+        found = rows.nth(Ranges(found + 1, rows.partition.stops), n)
     elif n < 0:
-        found = rows.nth(x, Ranges(rows.partition.starts, found), n)
+        found = rows.nth(Ranges(rows.partition.starts, found), n)
     values = rows.values_at(x, found)
     if default is None:
         return values
@@ -199,4 +199,4 @@ def last_value(rows: Rows, x: Expr) -> pa.Array:
 @_window("NTH_VALUE", (_VALUE, Constant(BIGINT, _positive)), first_type)
 def nth_value(rows: Rows, x: Expr, n: int) -> pa.Array:
     """`x` from row `n` of the frame, counting from 1."""
-    return rows.values_at(x, rows.nth(x, rows.frame, n))
+    return rows.values_at(x, rows.nth(rows.frame, n))

@@ -1,0 +1,172 @@
+"""Sorted rows with access by position, kept in blocks that go to disk past a budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from msq.functions.aggregates.grouping import Grouping
+from msq.functions.aggregates.reduction import Columns, Reduction, read_only, stacked
+from msq.functions.windows import Ranges
+from segments import columns as cols
+from segments.batch import Batch
+from segments.kernel import Vector, kernel
+
+_NO_BOUNDS = np.empty(0, np.int64)
+
+
+class Blocks:
+    """Whole window partitions: any number in one block, or one in any number of blocks.
+
+    The `ascending` columns are BIGINTs that never decrease within a partition.
+    """
+
+    def __init__(self, ascending: Sequence[str], budget_bytes: int, scratch: Path) -> None:
+        self.edges = np.zeros(1, np.int64)
+        self._last_values: dict[str, list[int]] = {name: [] for name in ascending}
+        self._room = budget_bytes
+        self._scratch = scratch
+        self._folder: TemporaryDirectory[str] | None = None
+        self._blocks: list[Batch | str] = []
+        self._mapped = lru_cache(maxsize=4)(_map)
+        self._totals: dict[tuple[Reduction, Sequence[str], str | None], Columns] = {}
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def __getitem__(self, at: int) -> Batch:
+        block = self._blocks[at]
+        return block if isinstance(block, Batch) else self._mapped(block)
+
+    def append(self, block: Batch) -> None:
+        if not block.rows:
+            return
+        for name, values in self._last_values.items():
+            values.append(cols.numbers(block[name])[-1])
+        self.edges = np.append(self.edges, self.edges[-1] + block.rows)
+        self._room -= block.nbytes
+        self._blocks.append(self._spilled(block) if self._blocks and self._room < 0 else block)
+
+    def _spilled(self, block: Batch) -> str:
+        if self._folder is None:
+            self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._folder = TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
+        path = f"{self._folder.name}/{len(self)}.arrows"
+        with pa.OSFile(path, "wb") as sink:
+            block.write_ipc(sink)
+        return path
+
+    def close(self) -> None:
+        if self._folder is not None:
+            self._folder.cleanup()
+
+    def search(
+        self,
+        name: str,
+        targets: Vector,
+        side: Literal["left", "right"],
+        within: Ranges | None = None,
+    ) -> Vector:
+        """As NumPy's searchsorted on an ascending column, for answers that never decrease."""
+        found = np.empty(len(targets), np.int64)
+        for at, rows in self._holders(self._last_values[name], targets, side):
+            bounds = (within.starts[rows], within.stops[rows]) if within else (_NO_BOUNDS,) * 2
+            keys, wanted = cols.numbers(self[at][name]), read_only(targets[rows])
+            _search(keys, self.edges[at], wanted, side == "right", *bounds, found[rows])
+        return found
+
+    def take(self, name: str, positions: Vector) -> pa.Array:
+        """NULL for -1. The other positions never decrease."""
+        known = positions >= 0
+        if len(self) == 1:
+            take = cols.take if known.all() else cols.take_or_null
+            return take(self[0][name], positions)
+        pieces = [
+            cols.take_or_null(self[at][name], positions[rows] - self.edges[at])
+            for at, rows in self._holders(self.edges[1:], np.maximum.accumulate(positions), "right")
+        ]
+        return cols.concat(pieces)
+
+    def _holders(
+        self, ends: Sequence[int] | Vector, targets: Vector, side: Literal["left", "right"]
+    ) -> Iterator[tuple[int, slice]]:
+        """Each block that holds some of the sorted targets, and which of them."""
+        cuts = np.searchsorted(targets, ends[:-1], "right" if side == "left" else "left")
+        cuts = np.concatenate([[0], cuts, [len(targets)]])
+        return (
+            (at, slice(cuts[at], cuts[at + 1])) for at in np.flatnonzero(np.diff(cuts)).tolist()
+        )
+
+    def reduce(
+        self, reduction: Reduction, inputs: Sequence[str], mask: str | None, cuts: Vector
+    ) -> Columns:
+        """The state of the rows between each cut and the next. Cuts increase.
+
+        Only blocks that hold a cut are read; the others' states are computed once.
+        """
+
+        def started(at: int, edges: Vector) -> Columns:
+            rows = self[at].slice(int(edges[0] - self.edges[at]), int(edges[-1] - self.edges[at]))
+            keep = None if mask is None else cols.numbers(rows[mask])
+            groups = Grouping.of_lengths(np.diff(edges)).where(keep)
+            return reduction.start([rows[name] for name in inputs], groups)
+
+        if len(self) == 1 or len(cuts) == 1:
+            return started(0, cuts)
+        pieces, firsts, uncut = [], [], None
+        for at, rows in self._holders(self.edges[1:], cuts, "right"):
+            if uncut is not None and uncut < at:
+                totals = self._totals_of((reduction, inputs, mask), started)
+                pieces.append([column.slice(uncut, at - uncut) for column in totals])
+                firsts.append(self.edges[uncut:at])
+            edges = np.clip(self.edges[at : at + 2], cuts[0], cuts[-1])
+            edges = np.concatenate([edges[:1], cuts[rows], edges[1:]])
+            edges = edges[np.append(True, np.diff(edges) > 0)]
+            pieces.append(started(at, edges))
+            firsts.append(edges[:-1])
+            uncut = at + 1
+        if len(pieces) == 1:
+            return pieces[0]
+        ids = np.searchsorted(cuts, np.concatenate(firsts), "right").astype(np.int32) - 1
+        return reduction.merge(stacked(pieces), Grouping(ids, len(cuts) - 1))
+
+    def _totals_of(
+        self,
+        key: tuple[Reduction, Sequence[str], str | None],
+        started: Callable[[int, Vector], Columns],
+    ) -> Columns:
+        if key not in self._totals:
+            spans = enumerate(pairwise(self.edges))
+            self._totals[key] = stacked([started(at, np.array(span)) for at, span in spans])
+        return self._totals[key]
+
+
+def _map(path: str) -> Batch:
+    with pa.memory_map(path) as source:
+        return Batch.from_ipc(source.read_buffer())
+
+
+@kernel
+def _search(
+    keys: Vector,
+    base: int,
+    targets: Vector,
+    right: bool,
+    lows: Vector,
+    highs: Vector,
+    found: Vector,
+) -> None:
+    at, limit = 0, len(keys)
+    for row in range(len(targets)):
+        if len(lows):
+            at, limit = max(at, lows[row] - base), min(highs[row] - base, len(keys))
+        while at < limit and (keys[at] < targets[row] or (right and keys[at] == targets[row])):
+            at += 1
+        found[row] = min(base + at, highs[row]) if len(lows) else base + at

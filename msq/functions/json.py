@@ -21,13 +21,14 @@ from segments import columns
 from segments.errors import Error
 from segments.json import trees, writing
 from segments.json.paths import parse_path
-from segments.json.values import NUMBERS, Values
 from segments.json.values import Kind as JsonKind
+from segments.json.values import Values
 from segments.keys import group_rows
 from segments.types import (
     BIGINT,
     BOOLEAN,
     DATE,
+    DOUBLE,
     JSON,
     MULTI_VALUE,
     TIMESTAMP,
@@ -44,15 +45,21 @@ TOPIC = "json"
 _DOCUMENT = Kind("JSON", lambda _: JSON, lists=True)
 _KEY_OR_VALUE = Kind("ANY", lambda given: given, lists=True)
 _PATH = MaybeConstant(VARCHAR)
+_TIMES = (DATE, TIMESTAMP)
+_BY_WAY_OF = {BOOLEAN: DOUBLE, DATE: BIGINT, TIMESTAMP: BIGINT}  # Druid holds these as numbers.
 _NESTED = (JsonKind.ARRAY, JsonKind.OBJECT)
 
 
 def json_value(document: Expr, path: Expr, target: SqlType, session: Session) -> Expr:
     """`JSON_VALUE(document, path RETURNING target)`."""
-    if target in PLAIN_TYPES - {BOOLEAN, DATE, TIMESTAMP}:
-        # The same as a written CAST, so that one rule finds the sub-column for both.
-        return cast(calls.call("JSON_VALUE", [document, path], session), target, session)
-    return cast(calls.call("JSON_QUERY", [document, path], session), target, session)
+    if target not in PLAIN_TYPES:
+        return cast(calls.call("JSON_QUERY", [document, path], session), target, session)
+    # Casts of the text, so that one rule finds the sub-column for these and for written casts.
+    text = calls.call("JSON_VALUE", [document, path], session)
+    by_number = cast(cast(text, _BY_WAY_OF.get(target, target), session), target, session)
+    if target in _TIMES:
+        return calls.call("COALESCE", [by_number, cast(text, target, session)], session)
+    return by_number
 
 
 def _checking_path(args: Sequence[Expr], session: Session) -> Sequence[Expr]:
@@ -202,7 +209,7 @@ def _converted(column: pa.Array, source: SqlType, target: SqlType, *zone: str) -
 
 
 def _to_json(source: SqlType, column: pa.Array, *zone: str) -> pa.Array:
-    if _innermost(source) in (DATE, TIMESTAMP):  # Milliseconds, as in Druid.
+    if _innermost(source) in _TIMES:  # Milliseconds, as in Druid.
         column = _converted(column, source, _with_innermost(source, BIGINT), *zone)
     return writing.to_json(column, is_json=_innermost(source) == JSON)
 
@@ -229,7 +236,7 @@ def _from_json(target: SqlType, column: pa.Array, *zone: str) -> pa.Array:
 
 
 def _typed(values: Values, target: SqlType, *zone: str) -> pa.Array:
-    """Each value converts as its own SQL type would. One of the wrong shape gives NULL."""
+    """A scalar converts as `json_value` has it. A value of the wrong shape gives NULL."""
     if target == JSON:
         return values.json()
     if target.element is not None:
@@ -238,21 +245,18 @@ def _typed(values: Values, target: SqlType, *zone: str) -> pa.Array:
         if target.element in PLAIN_TYPES:
             valid &= ~trees.any_in_run(offsets, elements.are(*_NESTED))
         return columns.from_list_parts(offsets, _typed(elements, target.element, *zone), valid)
-    if target == VARCHAR or target.is_number:
-        return _converted(values.scalars().text(), VARCHAR, target)
-    is_number = values.are(*NUMBERS)
-    spelled = _converted(values.scalars().where(~is_number).text(), VARCHAR, target, *zone)
-    if target == BOOLEAN:
-        return pc.coalesce(pc.greater(values.doubles(), 0), spelled)
-    millis = _converted(values.where(is_number).text(), VARCHAR, BIGINT)
-    return pc.coalesce(_converted(millis, BIGINT, target, *zone), spelled)
+    text, middle = values.scalars().text(), _BY_WAY_OF.get(target, target)
+    by_number = _converted(_converted(text, VARCHAR, middle), middle, target, *zone)
+    if target in _TIMES:
+        return pc.coalesce(by_number, _converted(text, VARCHAR, target, *zone))
+    return by_number
 
 
 def _register_casts(sql_type: SqlType, depth: int) -> None:
     inner = _innermost(sql_type)
     if sql_type != JSON:
         conversion(sql_type, JSON, zoned=inner == DATE)(partial(_to_json, sql_type))
-        conversion(JSON, sql_type, zoned=inner in (DATE, TIMESTAMP))(partial(_from_json, sql_type))
+        conversion(JSON, sql_type, zoned=inner in _TIMES)(partial(_from_json, sql_type))
     if depth:
         _register_casts(array_of(sql_type), depth - 1)
 

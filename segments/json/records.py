@@ -41,7 +41,7 @@ class Records:
     @property
     def has_other_fields(self) -> Vector:
         """True for each record that has a key which was not asked for."""
-        return np.not_equal(self.whole.cells[:, 1] & scanner.OTHER_FIELDS, 0)
+        return self.whole.has_other_fields
 
 
 class RecordScanner:

@@ -88,6 +88,11 @@ class Values:
         """True for each string that has escapes, and each nested value that is not compact."""
         return np.not_equal(self.cells[:, 1] & scanner.UNTIDY, 0)
 
+    @property
+    def has_other_fields(self) -> Vector:
+        """True for each object in which the scan that gave these values met a key not asked for."""
+        return np.not_equal(self.cells[:, 1] & scanner.OTHER_FIELDS, 0)
+
     def kinds_present(self) -> set[Kind]:
         present = int(np.bitwise_or.reduce(np.uint16(1) << self.kinds))
         return {kind for kind in Kind if present >> kind & 1}
@@ -142,8 +147,25 @@ class Values:
 
     def fields(self, names: Sequence[str]) -> dict[str, Values]:
         """The named fields of objects. Of two equal keys the last counts."""
-        spans = self.where(self.are(Kind.OBJECT)).cells.copy()
-        return Scan(self.data, spans, names).run().fields()
+        return self.scanned(names)[1]
+
+    def scanned(self, names: Sequence[str]) -> tuple[Values, dict[str, Values]]:
+        """These values, now knowing which have fields other than the named ones, and `fields`."""
+        objects = self.are(Kind.OBJECT)
+        if not objects.any():
+            return self, dict.fromkeys(names, self.where(objects))
+        scan = Scan(self.data, self.where(objects).cells.copy(), names).run()
+        whole = (
+            scan.wholes if objects.all() else np.where(objects[:, None], scan.wholes, self.cells)
+        )
+        return Values(self.data, whole), scan.fields()
+
+    def indexed(self, indexes: Sequence[int]) -> list[Values]:
+        """The elements of arrays at each index. A negative one counts from the end."""
+        offsets, elements = self.elements()
+        starts, stops = offsets[:-1], offsets[1:]
+        places = ((stops if index < 0 else starts) + index for index in indexes)
+        return [elements.take(np.where((starts <= at) & (at < stops), at, -1)) for at in places]
 
     def elements(self) -> tuple[Vector, Values]:
         """Offsets from 0, and the elements of arrays. Other values have none."""
@@ -171,16 +193,12 @@ class Values:
             room = count
 
     def at(self, path: Path) -> Values:
-        """What each value holds at a path. A negative index counts from the end."""
+        """What each value holds at a path."""
         found = self
         for step in path:
-            if isinstance(step, str):
-                found = found.fields([step])[step]
-            else:
-                offsets, elements = found.elements()
-                rows = (offsets[1:] if step < 0 else offsets[:-1]) + step
-                within = (offsets[:-1] <= rows) & (rows < offsets[1:])
-                found = elements.take(np.where(within, rows, -1))
+            found = (
+                found.fields([step])[step] if isinstance(step, str) else found.indexed([step])[0]
+            )
         return found
 
 

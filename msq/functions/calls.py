@@ -88,11 +88,10 @@ def coerced(entry: Function, args: Sequence[Expr], session: Session) -> list[Exp
         if taken.default is not None and isinstance(arg, Literal) and arg.value is None:
             arg = Literal(taken.default(session), target)
         arg = cast(arg, target, session)
-        if taken.passed_as == "value":
-            if not isinstance(arg, Literal):
-                raise invalid(f"Argument {at + 1} of {entry.signature} must be a constant.")
-            if taken.parse is not None and arg.value is not None:
-                taken.parse(arg.value)
+        if taken.passed_as == "value" and not isinstance(arg, Literal):
+            raise invalid(f"Argument {at + 1} of {entry.signature} must be a constant.")
+        if taken.parse is not None and isinstance(arg, Literal) and arg.value is not None:
+            taken.parse(arg.value)
         result.append(arg)
     return result
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from msq.functions.operands import Operand, as_column, is_constant, values_of
 from segments import columns
-from segments.kernel import Vector, kernel
+from segments.kernel import Vector, leaf_kernel
 
 
 class Chooser:
@@ -90,7 +90,7 @@ def _blend(masks: Sequence[Vector], values: Sequence[Vector], rows: int) -> Vect
     return blended
 
 
-@kernel
+@leaf_kernel
 def _overlay(target: Vector, mask: Vector, values: Vector) -> None:
     """Written without a branch, which rows would make unpredictable."""
     if len(values) < len(target):

@@ -40,7 +40,7 @@ class Step:
 class Frame:
     """Some rows, and the value of each step that has run on them."""
 
-    __slots__ = ("_columns", "_decoded", "_parent", "_picked", "_values", "rows")
+    __slots__ = ("_columns", "_decoded", "_values", "_within", "rows")
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Frame:
         self._columns = named
         self._values = known or {}
         self._decoded: dict[Step, pa.Array] = {}
-        self._parent, self._picked = within or (None, None)
+        self._within = within
 
     def column(self, name: str) -> pa.Array:
         return self._columns[name]
@@ -61,8 +61,9 @@ class Frame:
     def get(self, step: Step) -> pa.Array:
         value = self._values.get(step)
         if value is None:
-            if self._parent is not None and self._picked is not None and self._parent._has(step):
-                value = columns.take(self._parent.get(step), self._picked)
+            if self._within is not None and self._has(step):
+                whole, picked = self._within
+                value = columns.take(whole.get(step), picked)
             else:
                 value = step.compute(self)
             self._values[step] = value
@@ -113,7 +114,7 @@ class Frame:
     def _has(self, step: Step) -> bool:
         if step in self._values:
             return True
-        return self._parent._has(step) if self._parent else isinstance(step.expr, Column)
+        return self._within[0]._has(step) if self._within else isinstance(step.expr, Column)
 
 
 def _scattered(values: pa.Array, rows: Vector, count: int) -> pa.Array:

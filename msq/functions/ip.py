@@ -9,7 +9,7 @@ from msq.functions.operands import both, column_of, invalid, only_where
 from msq.functions.parameters import NUMBER, Constant, Kind
 from msq.functions.registry import scalar
 from segments import columns
-from segments.kernel import Vector, kernel
+from segments.kernel import Vector, kernel, leaf_kernel
 from segments.types import BIGINT, BOOLEAN, VARCHAR
 
 TOPIC = "ip"
@@ -71,12 +71,12 @@ def ipv6_match(address: pa.Array, subnet: ipaddress.IPv6Network) -> pa.Array:
     return column_of(inside, address)
 
 
-@kernel
+@leaf_kernel
 def _dotted_number(data: Vector, start: int, stop: int) -> int:
     """-1 unless the bytes are four numbers up to 255 with dots between."""
     address, part, digits, dots = 0, 0, 0, 0
     for at in range(start, stop):
-        digit = np.int64(data[np.uint64(at)]) - _ZERO
+        digit = data[np.uint64(at)] - _ZERO
         if 0 <= digit <= 9 and digits < 3 and part * 10 + digit <= 255:
             part, digits = part * 10 + digit, digits + 1
         elif digit == _DOT - _ZERO and digits and dots < 3:
@@ -146,7 +146,7 @@ def _parse6(offsets: Vector, data: Vector) -> tuple[Vector, Vector]:
     return groups, parsed
 
 
-@kernel
+@leaf_kernel
 def _hex_digit(byte: int) -> int:
     if _ZERO <= byte <= ord("9"):
         return byte - _ZERO

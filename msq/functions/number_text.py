@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from msq.functions.operands import both
 from segments import columns
-from segments.kernel import Vector, copy_bytes, kernel
+from segments.kernel import Vector, copy_bytes, kernel, leaf_kernel
 
 _NUMBER = r"^[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|Infinity|NaN)$"
 _MINUS, _PLUS, _POINT, _ZERO, _NINE, _SMALL_E, _BIG_E = b"-+.09eE"
@@ -82,7 +82,7 @@ def _respell(
     return ends
 
 
-@kernel
+@leaf_kernel
 def _read_digits(data: Vector, at: int, stop: int, digits: Vector) -> tuple[int, int]:
     """The count of significant digits, and the power of ten that multiplies 0.digits."""
     count, point, past_point = 0, 0, False
@@ -106,7 +106,7 @@ def _read_digits(data: Vector, at: int, stop: int, digits: Vector) -> tuple[int,
     return count, point if count else 1
 
 
-@kernel
+@leaf_kernel
 def _round_digits(digits: Vector, count: int, point: int, kept: int) -> tuple[int, int]:
     if kept >= count or kept < 0 or digits[kept] < ord("5"):
         return max(min(count, kept), 0), point
@@ -119,7 +119,7 @@ def _round_digits(digits: Vector, count: int, point: int, kept: int) -> tuple[in
     return 1, point + 1
 
 
-@kernel
+@leaf_kernel
 def _write_power(out: Vector, to: int, power: int, as_printf: bool) -> int:
     out[to] = _SMALL_E if as_printf else _BIG_E
     out[to + 1] = _MINUS if power < 0 else _PLUS

@@ -9,7 +9,7 @@ from msq.functions.frames import Compute, Frame, Step
 from msq.functions.operands import both
 from segments import columns
 from segments.errors import Error
-from segments.kernel import Vector, kernel
+from segments.kernel import Vector, leaf_kernel
 
 
 class PerDistinct:
@@ -104,7 +104,7 @@ def gather(table: Vector, codes: Vector) -> Vector:
     return gathered.view(table.dtype)
 
 
-@kernel
+@leaf_kernel
 def _gather(table: Vector, codes: Vector, gathered: Vector) -> None:
     last = np.uint64(len(table) - 1)
     for i in range(len(codes)):

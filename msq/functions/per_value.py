@@ -86,7 +86,8 @@ def scalar_form(call: Call) -> tuple[Expr, list[Expr], list[Expr]]:
     others: dict[Expr, Column] = {}
 
     def lowered(part: Call) -> Expr:
-        mapped, args = mapped_positions(part), []
+        mapped = mapped_positions(part)
+        args: list[Expr] = []
         for at, arg in enumerate(part.args):
             if at not in mapped:
                 name = Column(f"other {len(others)}", arg.type)

@@ -178,6 +178,12 @@ def functions() -> Mapping[str, Function]:
     return _FUNCTIONS
 
 
+def refusals() -> Mapping[str, str]:
+    """Why each function that is left out is."""
+    _import_all()
+    return _REFUSED
+
+
 def is_scalar(name: str) -> bool:
     return name in _FUNCTIONS or name in functions()
 

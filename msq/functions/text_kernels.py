@@ -6,19 +6,19 @@ constant has either one entry or one for each row.
 
 import numpy as np
 
-from segments.kernel import Vector, copy_bytes, kernel, load_word, trailing_zeros
+from segments.kernel import Vector, copy_bytes, kernel, leaf_kernel, load_word, trailing_zeros
 
 _ONES = np.uint64(0x0101010101010101)
 _HIGH_BITS = np.uint64(0x8080808080808080)
 _SLACK = 32  # Short pieces are copied as this many bytes, which beats a call to memcpy.
 
 
-@kernel
+@leaf_kernel
 def _entry(entries: int, row: int) -> int:
     return row if entries > 1 else 0
 
 
-@kernel
+@leaf_kernel
 def _units_between(data: Vector, at: int, stop: int) -> int:
     units = 0
     while at + 8 <= stop and not load_word(data, at) & _HIGH_BITS:
@@ -26,11 +26,11 @@ def _units_between(data: Vector, at: int, stop: int) -> int:
         units += 8
     for position in range(at, stop):
         byte = data[np.uint64(position)]
-        units += np.int64(byte & 0xC0 != 0x80) + np.int64(byte >= 0xF0)
+        units += int(byte & 0xC0 != 0x80) + int(byte >= 0xF0)
     return units
 
 
-@kernel
+@leaf_kernel
 def _advance(data: Vector, at: int, stop: int, units: int) -> tuple[int, int]:
     """The byte that many units on, and how many units the text fell short by."""
     while units >= 8 and at + 8 <= stop and not load_word(data, at) & _HIGH_BITS:
@@ -38,12 +38,12 @@ def _advance(data: Vector, at: int, stop: int, units: int) -> tuple[int, int]:
         units -= 8
     while units > 0 and at < stop:
         byte = data[np.uint64(at)]
-        at += 1 + np.int64(byte >= 0xC0) + np.int64(byte >= 0xE0) + np.int64(byte >= 0xF0)
-        units -= 1 + np.int64(byte >= 0xF0)
+        at += 1 + int(byte >= 0xC0) + int(byte >= 0xE0) + int(byte >= 0xF0)
+        units -= 1 + int(byte >= 0xF0)
     return min(at, stop), units
 
 
-@kernel
+@leaf_kernel
 def _holds(data: Vector, at: int, piece: Vector, start: int, stop: int) -> bool:
     while start < stop and data[np.uint64(at)] == piece[np.uint64(start)]:
         at += 1
@@ -51,7 +51,7 @@ def _holds(data: Vector, at: int, piece: Vector, start: int, stop: int) -> bool:
     return start == stop
 
 
-@kernel
+@leaf_kernel
 def _find(data: Vector, at: int, end: int, piece: Vector, start: int, stop: int) -> int:
     """Where `piece[start:stop]` first lies within `data[at:end]`, or -1."""
     size = stop - start
@@ -75,7 +75,7 @@ def _find(data: Vector, at: int, end: int, piece: Vector, start: int, stop: int)
     return -1
 
 
-@kernel
+@leaf_kernel
 def _copy(out: Vector, to: int, data: Vector, start: int, size: int) -> int:
     if size <= _SLACK and start + _SLACK <= len(data):
         copy_bytes(out, to, data, start, _SLACK)

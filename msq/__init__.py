@@ -1,5 +1,20 @@
 """Apache Druid's SQL ingestion and queries on Ray."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from msq.report import Report, StageReport
 from segments.errors import Error
 
-__all__ = ["Error"]
+if TYPE_CHECKING:
+    from msq.client import Connection, connect
+    from msq.result import Result
+
+__all__ = ["Connection", "Error", "Report", "Result", "StageReport", "connect"]
+
+
+def __getattr__(name: str) -> object:
+    # On demand, because worker processes and `msq --help` need neither the parser nor the client.
+    if name in __all__:
+        return getattr(import_module("msq.client"), name)
+    raise AttributeError(f"module 'msq' has no attribute {name!r}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from segments.kernel import Vector
 from segments.types import SqlType
 
 BATCH_ROWS = 1 << 17  # Large enough to hide Python's cost, small enough to stay in cache.
+_ONE_THREAD = pa.ipc.IpcWriteOptions(use_threads=False, allow_64bit=True)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,12 +34,37 @@ class Batch:
         }
         return Batch(joined, sum(batch.rows for batch in batches))
 
+    @staticmethod
+    def from_ipc(stream: pa.Buffer | bytes) -> Batch:
+        """Without copying."""
+        record = pa.ipc.open_stream(stream).read_next_batch()
+        return Batch(dict(zip(record.schema.names, record.columns, strict=True)), record.num_rows)
+
+    def write_ipc(self, sink: pa.NativeFile) -> None:
+        # A large dictionary that few rows use would be written again with each of them.
+        arrays = {
+            name: columns.decoded(column)
+            if columns.is_dictionary(column) and len(column.dictionary) > self.rows
+            else column
+            for name, column in self.columns.items()
+        }
+        record = pa.record_batch(arrays or {"": pa.nulls(self.rows)})
+        record = record if arrays else record.select([])
+        with pa.ipc.new_stream(sink, record.schema, options=_ONE_THREAD) as writer:
+            writer.write_batch(record)
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Batch], tuple[bytes]]:
+        # A pickled Arrow slice would carry the whole of its buffers.
+        sink = pa.BufferOutputStream()
+        self.write_ipc(sink)
+        return Batch.from_ipc, (sink.getvalue().to_pybytes(),)
+
     def __getitem__(self, name: str) -> pa.Array:
         return self.columns[name]
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for column in self.columns.values())
+        return sum(map(columns.size_of, self.columns.values()))
 
     def select(self, names: Iterable[str]) -> Batch:
         return Batch({name: self.columns[name] for name in names}, self.rows)

@@ -38,6 +38,10 @@ def is_text(column: pa.Array) -> bool:
     return isinstance(column, pa.LargeStringArray | pa.LargeBinaryArray)
 
 
+def is_fixed_width(column: pa.Array) -> bool:
+    return column.type in _DTYPES or isinstance(column, pa.BooleanArray)
+
+
 def _view(buffer: pa.Buffer | None, dtype: type | np.dtype, start: int, count: int) -> Vector:
     view = np.frombuffer(buffer or _NO_BYTES, dtype, count, start * np.dtype(dtype).itemsize)
     view.flags.writeable = False  # Or numba would compile a variant for each kind of buffer.
@@ -152,6 +156,17 @@ def repeated(value: Value, sql_type: SqlType, rows: int) -> pa.Array:
     if isinstance(value, str):
         return from_codes(np.zeros(rows, np.int32), single)
     return pa.repeat(single[0], rows)
+
+
+def size_of(column: pa.Array) -> int:
+    """Bytes in memory, counting only this column's share of a dictionary that is larger than it."""
+    if is_dictionary(column):
+        values = column.dictionary
+        return 4 * len(column) + size_of(values) * min(len(column), len(values)) // (
+            len(values) or 1
+        )
+    dtype = _DTYPES.get(column.type)
+    return int(column.nbytes if dtype is None else dtype.itemsize * len(column))
 
 
 def decoded(column: pa.Array) -> pa.Array:

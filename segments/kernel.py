@@ -23,6 +23,8 @@ _locked_files: set[str] = set()
 class kernel(Generic[_P, _R]):
     """Marks a function as a cached, GIL-free numba kernel. numba is imported at the first call."""
 
+    _allocates = True
+
     def __init__(self, function: Callable[_P, _R]) -> None:
         self._function = function
 
@@ -39,9 +41,16 @@ class kernel(Generic[_P, _R]):
     def _compiled(self) -> Any:
         import numba
 
-        compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(self._function)
+        jit = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=self._allocates)
+        compiled = jit(self._function)
         compiled.compile = _one_at_a_time(compiled.compile, self._function.__code__.co_filename)
         return compiled
+
+
+class leaf_kernel(kernel[_P, _R]):
+    """A kernel that makes no array, and so need not count references at each call of a helper."""
+
+    _allocates = False
 
 
 def _one_at_a_time(compile_for: Callable[[Any], Any], path: str) -> Callable[[Any], Any]:

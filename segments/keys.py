@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.kernel import Vector, kernel
+from segments.kernel import Vector, leaf_kernel
 from segments.numbering import IntegerNumbering, TextNumbering, hash_texts
 
 _MAX_SPACE = 1 << 62
@@ -83,7 +83,7 @@ class _Digit:
         _append_digit(keys, values, _NO_NULLS if valid is None else valid, self.low, self.count)
 
 
-@kernel
+@leaf_kernel
 def _append_digit(keys: Vector, values: Vector, valid: Vector, low: int, count: int) -> None:
     """A value outside the digit's range makes the key -1 for good."""
     for row in range(len(keys)):
@@ -208,7 +208,7 @@ def _hashed_dictionary(dictionary: pa.Array) -> Vector:
     return hash_texts(*cols.text_parts(dictionary))
 
 
-@kernel
+@leaf_kernel
 def _mix(hashes: Vector, values: Vector, valid: Vector) -> None:
     for row in range(len(hashes)):
         value = _NULL_HASH if len(valid) and not valid[row] else values[row]

@@ -6,7 +6,7 @@ is also the block's zone map. Arithmetic wraps, so that the whole int64 range wo
 
 import numpy as np
 
-from segments.kernel import Vector, kernel, load_word, store_word, trailing_zeros
+from segments.kernel import Vector, leaf_kernel, load_word, store_word, trailing_zeros
 
 BLOCK_ROWS = 1 << 13
 _ONE = np.uint64(1)
@@ -37,7 +37,7 @@ def highs(frames: Vector) -> Vector:
     return frames[:, 0] + frames[:, 1] * frames[:, 2]
 
 
-@kernel
+@leaf_kernel
 def _reduce(values: Vector, steps: Vector) -> tuple[int, int, np.uint64]:
     low = high = values[0]
     for at in range(len(values)):
@@ -71,7 +71,7 @@ def _reduce(values: Vector, steps: Vector) -> tuple[int, int, np.uint64]:
     return low, 1, span
 
 
-@kernel
+@leaf_kernel
 def _width(top: int) -> int:
     """Bits for each value. Above 56, a value at an odd bit could straddle nine bytes."""
     bits = 0
@@ -80,7 +80,7 @@ def _width(top: int) -> int:
     return 64 if bits > 56 else bits
 
 
-@kernel
+@leaf_kernel
 def _pack(values: Vector, frames: Vector, packed: Vector, steps: Vector) -> int:
     size = 0
     for block in range(len(frames)):
@@ -102,7 +102,7 @@ def _pack(values: Vector, frames: Vector, packed: Vector, steps: Vector) -> int:
     return size
 
 
-@kernel
+@leaf_kernel
 def unpack(frames: Vector, packed: Vector, start: int, rows: Vector, out: Vector) -> None:
     """Fill `out` with the values at `start + rows` (ascending), or from `start` on if none."""
     at = done = 0

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.kernel import Vector, kernel, load_word, swap_bytes
+from segments.kernel import Vector, leaf_kernel, load_word, swap_bytes
 from segments.keys import integers_of, spelled
 from segments.packing import reduced
 
@@ -106,7 +106,7 @@ def text_ranks(offsets: Vector, data: Vector) -> Vector:
     return ranked
 
 
-@kernel
+@leaf_kernel
 def _prefix(data: Vector, start: int, end: int) -> np.uint64:
     """Seven bytes of a text as a number, then its length, where 8 means that it goes on."""
     length = min(end - start, 8)
@@ -121,7 +121,7 @@ def _prefix(data: Vector, start: int, end: int) -> np.uint64:
     return prefix
 
 
-@kernel
+@leaf_kernel
 def _partition(keys: Vector, rows: Vector, low: int, high: int, pivot: np.uint64) -> int:
     """Move the keys below the pivot to the front, without a branch to mispredict."""
     edge = np.uint64(low)
@@ -134,7 +134,7 @@ def _partition(keys: Vector, rows: Vector, low: int, high: int, pivot: np.uint64
     return int(np.int64(edge))
 
 
-@kernel
+@leaf_kernel
 def _rank_texts(
     offsets: Vector, data: Vector, rows: Vector, keys: Vector, stack: Vector, ranked: Vector
 ) -> None:
@@ -183,7 +183,7 @@ def _rank_texts(
             low = edge
 
 
-@kernel
+@leaf_kernel
 def _precedes(data: Vector, start: int, end: int, other: int, other_end: int) -> bool:
     while True:
         mine, theirs = _prefix(data, start, end), _prefix(data, other, other_end)
@@ -192,7 +192,7 @@ def _precedes(data: Vector, start: int, end: int, other: int, other_end: int) ->
         start, other = start + 7, other + 7
 
 
-@kernel
+@leaf_kernel
 def extreme_texts(offsets: Vector, data: Vector, block_rows: int, extremes: Vector) -> None:
     """Fill in the rows of each block's least and greatest text."""
     for block in range(len(extremes)):
@@ -208,3 +208,22 @@ def extreme_texts(offsets: Vector, data: Vector, block_rows: int, extremes: Vect
             ):
                 greatest, high = row, prefix
         extremes[block, 0], extremes[block, 1] = least, greatest
+
+
+def order_by_code(codes: Vector, count: int) -> tuple[Vector, Vector]:
+    """Row numbers in stable order of their int32 codes, and where each code's rows start."""
+    order, offsets = np.empty(len(codes), np.int64), np.zeros(count + 2, np.int64)
+    _count_and_place(codes, offsets, order)
+    return order, offsets[:-1]
+
+
+@leaf_kernel
+def _count_and_place(codes: Vector, offsets: Vector, order: Vector) -> None:
+    for row in range(len(codes)):
+        offsets[np.uint64(codes[row] + 2)] += 1
+    for code in range(2, len(offsets)):
+        offsets[code] += offsets[code - 1]
+    for row in range(len(codes)):
+        slot = np.uint64(codes[row] + 1)
+        order[np.uint64(offsets[slot])] = row
+        offsets[slot] += 1

@@ -56,6 +56,10 @@ class Call:
     args: tuple[Expr, ...]
     type: SqlType
 
+    def __hash__(self) -> int:
+        # Of a few arguments only, because an IN list may have many thousands.
+        return hash((self.function, len(self.args), self.args[:4], self.args[-1:]))
+
 
 Expr: TypeAlias = Column | Literal | Call
 TRUE = Literal(True, BOOLEAN)

@@ -1,0 +1,171 @@
+"""Takes a statement from text to its reply. Ray makes an actor of it; it also runs in process."""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from ingest.errors import NeedsWiderTypes
+from msq.cluster.faults import explained
+from msq.cluster.pool import Pool
+from msq.cluster.runner import PlanRunner
+from msq.plan import explain
+from msq.plan.expr import Column
+from msq.plan.nodes import Fields
+from msq.plan.runs import Run
+from msq.report import Report, StageReport
+from msq.session import Session
+from msq.settings import Settings
+from msq.sql.bind import bind
+from msq.sql.parse import parse
+from msq.sql.script import StatementText
+from msq.sql.statements import Explain, Export, Query, Statement
+from msq.statements import execute, planned_write, record_rejects
+from segments.batch import Batch
+from segments.columns import from_values
+from segments.errors import Error
+from segments.types import VARCHAR, SqlType
+from segments.warehouse import Warehouse
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    id: str
+    text: StatementText
+    settings: Settings
+    parameters: Sequence[object]
+    directory: str
+    now: int
+    max_values: int | None = None  # That scans may read before `NeedsCluster` is raised.
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """If any run is a file, the client releases `scratch_id` once it has read them."""
+
+    report: Report
+    names: tuple[str, ...] = ()
+    fields: Fields = ()
+    runs: tuple[Run, ...] = ()
+    scratch_id: str | None = None
+
+
+@dataclass
+class _Running:
+    stop: threading.Event = field(default_factory=threading.Event)
+    runner: PlanRunner | None = None
+    try_id: str | None = None
+
+
+class Controller:
+    def __init__(self, warehouse: Warehouse, pool: Pool) -> None:
+        self._warehouse = warehouse
+        self._pool = pool
+        self._running: dict[str, _Running] = {}
+
+    def execute(self, request: Request) -> Reply:
+        running = self._running.setdefault(request.id, _Running())
+        widened: dict[str, dict[str, SqlType]] = {}
+        try:
+            while True:
+                try:
+                    return self._try(request, running, widened)
+                except NeedsWiderTypes as need:
+                    widened.setdefault(need.key, {}).update(need.types)
+        finally:
+            del self._running[request.id]
+
+    def progress(self, request_id: str) -> tuple[StageReport, ...]:
+        running = self._running.get(request_id)
+        return tuple(running.runner.reports) if running and running.runner else ()
+
+    def cancel(self, request_id: str) -> None:
+        running = self._running.setdefault(request_id, _Running())
+        running.stop.set()
+        if running.try_id is not None:
+            self._pool.stop(running.try_id)
+
+    def _try(
+        self, request: Request, running: _Running, widened: dict[str, dict[str, SqlType]]
+    ) -> Reply:
+        # Each try has an id of its own, so that it meets no file or flag of an earlier one.
+        try_id = running.try_id = uuid.uuid4().hex
+        started, keeps_files = time.perf_counter(), False
+        session = Session(
+            self._warehouse,
+            request.settings,
+            try_id,
+            request.now,
+            request.directory,
+            request.parameters,
+            widened,
+        )
+        try:
+            with explained():
+                statement = bind(parse(request.text), session)
+                pretend = isinstance(statement, Explain) and not statement.analyze
+                runner = PlanRunner(session, self._pool, running.stop, request.max_values, pretend)
+                running.runner = runner
+                reply = _answer(statement, session, runner)
+            keeps_files = not all(isinstance(run.data, Batch) for run in reply.runs)
+        finally:
+            if not keeps_files:
+                self._pool.release(try_id)
+        report = replace(
+            reply.report,
+            rows_rejected=sum(batch.rows for batch in runner.rejects()),
+            segments_total=sum(runner.scans.segments_in.values()),
+            segments_read=len(runner.scans.segments_read),
+            stages=tuple(runner.reports),
+            seconds=time.perf_counter() - started,
+            warnings=tuple(runner.scans.warnings),
+        )
+        return replace(reply, report=report, scratch_id=try_id if keeps_files else None)
+
+
+def _answer(statement: Statement, session: Session, runner: PlanRunner) -> Reply:
+    if isinstance(statement, Explain):
+        return _explanation(statement, session, runner)
+    if isinstance(statement, Query):
+        output = runner.query(statement.plan)
+        record_rejects(session, runner)
+        return Reply(Report(), statement.names, statement.plan.fields, output.runs)
+    outcome = execute(statement, session, runner)
+    report = Report(
+        rows_written=outcome.rows_written,
+        rows_removed=outcome.rows_removed,
+        segments_written=outcome.segments_written,
+        segments_removed=outcome.segments_removed,
+        message=outcome.message,
+    )
+    if outcome.rows is None:
+        return Reply(report)
+    return _with_rows(report, tuple(Column(*item) for item in outcome.types.items()), outcome.rows)
+
+
+def _explanation(explaining: Explain, session: Session, runner: PlanRunner) -> Reply:
+    statement, report = explaining.statement, Report()
+    if explaining.analyze:
+        report = _answer(statement, session, runner).report
+    elif isinstance(statement, Query | Export):
+        runner.query(statement.plan)
+    elif write := planned_write(statement, session):
+        runner.write(*write)
+    else:
+        advice = "To see what it would do, use SET dryRun = true."
+        raise Error("QueryNotSupported", f"This statement has no plan to explain. {advice}")
+    lines = [
+        line
+        for stage, facts in zip(runner.stages, runner.reports, strict=True)
+        for line in explain.stage_lines(stage, facts, explaining.analyze)
+    ]
+    rows = Batch({"PLAN": from_values(lines, VARCHAR)}, len(lines))
+    return _with_rows(report, (Column("PLAN", VARCHAR),), rows)
+
+
+def _with_rows(report: Report, fields: Fields, rows: Batch) -> Reply:
+    names = tuple(column.name for column in fields)
+    return Reply(report, names, fields, (Run(rows, rows.rows, rows.nbytes),))

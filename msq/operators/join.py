@@ -1,0 +1,132 @@
+"""The hash join, of every kind. A build side that outgrows the budget is joined in passes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from msq.operators.buffering import groups_of
+from msq.operators.context import TaskContext
+from msq.operators.join_table import JoinTable
+from msq.operators.shuffle_read import read_runs
+from msq.operators.shuffle_write import spilled
+from msq.plan.expr import TRUE, columns_in
+from msq.plan.nodes import JoinKind
+from msq.plan.physical import BuildSide, Gather, HashJoin, RunInput
+from segments import columns as cols
+from segments.batch import Batch
+from segments.errors import Error
+from segments.kernel import Vector
+
+_TESTS_EXISTENCE = (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK)
+_KEEPS_PROBE_ROWS = (JoinKind.LEFT, JoinKind.FULL, JoinKind.SINGLE)
+_KEEPS_BUILD_ROWS = (JoinKind.RIGHT, JoinKind.FULL)
+_TABLE_BYTES_PER_ROW = 64
+
+
+def hash_join(step: HashJoin, batches: Iterable[Batch], task: TaskContext) -> Iterator[Batch]:
+    kind = step.join.kind
+    replay: RunInput | None = None
+    earlier_matches: dict[int, Vector] = {}
+    for table, last in _tables(step.build, task):
+        if not last and replay is None:
+            replay = RunInput(tuple(spilled(batches, Gather(), task).runs), step.join.left.fields)
+        used = np.zeros(table.rows.rows, bool) if kind in _KEEPS_BUILD_ROWS else None
+        for number, batch in enumerate(read_runs(replay, task) if replay else batches):
+            matched = earlier_matches.pop(number, None)
+            matched = np.zeros(batch.rows, bool) if matched is None else matched
+            yield from _probe(step, table, batch, matched, used, task)
+            if last:
+                yield from _by_existence(step, batch, matched)
+            else:
+                earlier_matches[number] = matched
+        if used is not None:
+            for piece in table.rows.filter(~used).pieces():
+                yield _padded(step, piece)
+
+
+def _tables(side: BuildSide, task: TaskContext) -> Iterator[tuple[JoinTable, bool]]:
+    """The build side in parts that fit the budget, each with whether it is the last."""
+    if side.id is not None:
+        yield task.join_tables.get(side, task), True
+        return
+    rows = math.ceil(task.budget / 3 / _TABLE_BYTES_PER_ROW)
+    parts = groups_of(read_runs(side.rows, task), rows, task.budget / 3)
+    part: list[Batch] | None = next(parts, [])
+    while part is not None:
+        table = JoinTable(part, side, task)
+        part = next(parts, None)
+        yield table, part is None
+
+
+def _probe(
+    step: HashJoin,
+    table: JoinTable,
+    batch: Batch,
+    matched: Vector,
+    used: Vector | None,
+    task: TaskContext,
+) -> Iterator[Batch]:
+    """Give the matching pairs, and note which rows of either side had a match."""
+    join = step.join
+    keys = task.evaluator.evaluate_all([key.left for key in join.keys], batch)
+    groups = table.find(keys, batch.rows)
+    if join.kind in _TESTS_EXISTENCE and join.condition == TRUE:
+        matched |= groups >= 0
+        return
+    tested = columns_in(join.condition)
+    for probe, build in table.pairs(groups):
+        task.check_canceled()
+        if join.condition != TRUE and len(probe):
+            pairs = _paired(tested, batch, probe, table.rows, build)
+            kept = np.flatnonzero(task.evaluator.matches(join.condition, pairs))
+            probe, build = probe[kept], build[kept]
+        if not len(probe):
+            continue
+        if join.kind == JoinKind.SINGLE and (matched[probe].any() or not np.diff(probe).all()):
+            raise Error(
+                "InvalidInput", "A subquery that is used as a value gave more than one row."
+            )
+        if join.kind != JoinKind.INNER:
+            matched[probe] = True
+        if used is not None:
+            used[build] = True
+        if join.kind not in _TESTS_EXISTENCE:
+            yield _paired((field.name for field in step.fields), batch, probe, table.rows, build)
+
+
+def _paired(names: Iterable[str], left: Batch, probe: Vector, right: Batch, build: Vector) -> Batch:
+    each_once = len(probe) == left.rows and bool(np.diff(probe).all())
+
+    def column(name: str) -> pa.Array:
+        if name not in left.columns:
+            return cols.take(right[name], build)
+        return left[name] if each_once else cols.take(left[name], probe)
+
+    return Batch({name: column(name) for name in names}, len(probe))
+
+
+def _by_existence(step: HashJoin, batch: Batch, matched: Vector) -> Iterator[Batch]:
+    """The rows that depend on whether a probe row had any match."""
+    join = step.join
+    if join.mark is not None:
+        marks = {join.mark.name: cols.from_numbers(matched, pa.bool_())}
+        yield _padded(step, batch.with_columns(marks))
+    elif join.kind in (JoinKind.SEMI, JoinKind.ANTI, *_KEEPS_PROBE_ROWS):
+        wanted = matched if join.kind == JoinKind.SEMI else ~matched
+        if wanted.any():
+            needed = batch.select(f.name for f in step.fields if f.name in batch.columns)
+            yield _padded(step, needed.filter(wanted))
+
+
+def _padded(step: HashJoin, side: Batch) -> Batch:
+    columns = {
+        field.name: side[field.name]
+        if field.name in side.columns
+        else pa.nulls(side.rows, field.type.arrow)
+        for field in step.fields
+    }
+    return Batch(columns, side.rows)

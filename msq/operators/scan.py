@@ -1,0 +1,60 @@
+"""The inputs that are not an earlier stage's: segments, external files and generated rows."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from msq.operators.context import TaskContext
+from msq.operators.filter import RowFilter
+from msq.plan.nodes import Series
+from msq.plan.physical import FileInput, SegmentInput
+from segments import columns as cols
+from segments.batch import BATCH_ROWS, Batch
+from segments.kernel import Vector
+from segments.metadata import SEGMENT_PATH, SEGMENT_ROW
+from segments.segment.reader import Segment
+from segments.segment.selection import row_ranges
+from segments.types import VARCHAR
+
+
+def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
+    row_filter = RowFilter(scan.predicate, (field.name for field in scan.fields), task)
+    reads = {read.column.name: read for read in scan.reads}
+
+    def read(segment: Segment, start: int, stop: int, name: str, picked: Vector | None) -> pa.Array:
+        source = reads[name].source
+        if source == SEGMENT_ROW:
+            rows = np.arange(start, stop) if picked is None else start + picked
+            return cols.from_numbers(rows, pa.int64())
+        if source == SEGMENT_PATH:
+            count = stop - start if picked is None else len(picked)
+            return cols.repeated(segment.path, VARCHAR, count)
+        column = scan.columns[source]
+        return segment.read(column.id, column.type, start, stop, picked)
+
+    for piece in scan.pieces:
+        segment = Segment(scan.store, piece.path, piece.size)
+        for start, stop, picked in row_ranges(segment, piece.rows, scan.condition, scan.columns):
+            task.check_canceled()
+            if batch := row_filter.apply(partial(read, segment, start, stop), stop - start, picked):
+                yield batch
+
+
+def scan_files(scan: FileInput, task: TaskContext) -> Iterator[Batch]:
+    row_filter = RowFilter(scan.predicate, (field.name for field in scan.fields), task)
+    sources = list(dict.fromkeys(read.source for read in scan.reads))
+    for raw in scan.split.read(sources, task.bad_rows):
+        task.check_canceled()
+        named = Batch({read.column.name: raw[read.source] for read in scan.reads}, raw.rows)
+        if batch := row_filter.of_batch(named):
+            yield batch
+
+
+def generate(series: Series, task: TaskContext) -> Iterator[Batch]:
+    for start in range(0, len(series.numbers), BATCH_ROWS):
+        task.check_canceled()
+        part = series.numbers[start : start + BATCH_ROWS]
+        values = np.arange(len(part)) * part.step + part.start
+        yield Batch({series.column.name: cols.from_numbers(values, pa.int64())}, len(part))

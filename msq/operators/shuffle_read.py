@@ -1,0 +1,98 @@
+"""The consuming half of an exchange: finds a task's share of each run."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+import pyarrow as pa
+
+from msq.operators.context import Fetch, TaskContext
+from msq.plan.expr import SortKey
+from msq.plan.partitions import key_names
+from msq.plan.physical import BUCKET, Cut, RunInput, Share
+from msq.plan.runs import Run, RunFile
+from segments import columns as cols
+from segments.batch import Batch
+from segments.types import Value
+
+
+def read_runs(source: RunInput, task: TaskContext) -> Iterator[Batch]:
+    names = [field.name for field in source.fields]
+    for batch in read_shares(source.runs, source.share, task.node, task.fetch):
+        task.check_canceled()
+        if batch.rows:
+            yield batch.select(names)
+
+
+def read_shares(runs: Sequence[Run], share: Share, node: str, fetch: Fetch) -> Iterator[Batch]:
+    """The share of each run, in order. This node's files are mapped; each other node is asked once."""
+    remote: dict[str, list[tuple[int, RunFile]]] = defaultdict(list)
+    for number, run in enumerate(runs):
+        if isinstance(run.data, RunFile) and run.data.node != node:
+            remote[run.data.node].append((number, run.data))
+    fetched: dict[str, Iterator[Batch]] = {}
+    for number, run in enumerate(runs):
+        if isinstance(run.data, Batch):
+            yield share_of(run.data, number, share)
+        elif run.data.node == node:
+            yield share_of(mapped(run.data), number, share)
+        else:
+            if run.data.node not in fetched:
+                fetched[run.data.node] = iter(fetch(remote[run.data.node], share))
+            yield next(fetched[run.data.node])
+
+
+def mapped(run: RunFile) -> Batch:
+    """A mapping of its own for each run, so that its pages are let go when its rows are."""
+    with pa.memory_map(run.path) as file:
+        file.seek(run.offset)
+        return Batch.from_ipc(file.read_buffer(run.size))
+
+
+def share_of(run: Batch, number: int, share: Share) -> Batch:
+    if share is None:
+        return run
+    if isinstance(share, range):
+        buckets = cols.numbers(run[BUCKET])
+        ends = buckets.searchsorted(buckets.dtype.type([share.start, share.stop]))
+        return run.slice(*ends.tolist())
+    start = 0 if share.low is None else _rows_below(run, number, share.keys, share.low)
+    stop = run.rows if share.high is None else _rows_below(run, number, share.keys, share.high)
+    return run.slice(start, stop)
+
+
+def _rows_below(run: Batch, number: int, keys: Sequence[SortKey], cut: Cut) -> int:
+    if number == cut.run:
+        return cut.position
+    low, high = 0, run.rows
+    for key, name, value in zip(keys, key_names(keys), cut.key, strict=False):
+        side = _side_of(run[name], key, value)
+        rows = range(run.rows)
+        low = bisect_left(rows, 0, low, high, key=side)
+        high = bisect_right(rows, 0, low, high, key=side)
+    # Equal keys are ordered by run, which lets one hot key span partitions.
+    return high if number < cut.run else low
+
+
+def _side_of(column: pa.Array, key: SortKey, value: Value) -> Callable[[int], int]:
+    """A function that says whether a row sorts before (-1), with (0) or after (1) the value."""
+    target = _comparable(value)
+    plain = cols.is_fixed_width(column) and not column.null_count
+    numbers = cols.numbers(column) if plain else None
+
+    def side(row: int) -> int:
+        found = cols.to_values(column.slice(row, 1))[0] if numbers is None else numbers.item(row)
+        mine = _comparable(found)
+        sign = (mine > target) - (mine < target)
+        reverse = not key.nulls_first if found is None or value is None else key.descending
+        return -sign if reverse else sign
+
+    return side
+
+
+def _comparable(value: Value) -> tuple[object, ...]:
+    if isinstance(value, tuple):
+        return 1, tuple(map(_comparable, value))
+    return (0,) if value is None else (2,) if value != value else (1, value)

@@ -1,0 +1,136 @@
+"""Stages as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from msq.functions import describe
+from msq.plan import nodes, physical
+from msq.plan.expr import TRUE, AggregateCall, Call, Column, Expr, Literal, SortKey, conjuncts
+from msq.plan.physical import KEY_FILTER
+from msq.plan.sinks import TaskSink
+from msq.report import StageReport
+
+
+def title(stage: physical.Stage) -> str:
+    """Where the stage's rows come from and go to."""
+    work = stage.work[0]
+    return f"{work.pipeline.label} -> {_SINK_NAMES.get(type(work.sink)) or _sink(work.sink)}"
+
+
+def stage_lines(stage: physical.Stage, facts: StageReport, measured: bool) -> Iterator[str]:
+    summary = f"about {facts.rows:,} rows"
+    if measured:
+        summary = (
+            f"{facts.tasks:,} tasks, {facts.rows:,} rows, {facts.bytes:,} bytes, "
+            f"{facts.seconds * 1000:,.1f} ms, skew {facts.skew:.2f}, "
+            f"spilled {facts.spilled_bytes:,} bytes"
+        )
+    yield f"stage {stage.number}: {summary}"
+    yield from (f"  {line}" for line in _work(stage))
+
+
+def _work(stage: physical.Stage) -> Iterator[str]:
+    """Each different pipeline, then the sink."""
+    # The tasks of one scan share their steps, so most need not be described at all.
+    different = {(w.pipeline.label, *map(id, w.pipeline.steps)): w.pipeline for w in stage.work}
+    for described in dict.fromkeys(tuple(_pipeline(line)) for line in different.values()):
+        yield described[0]
+        yield from (f"  {line}" for line in described[1:])
+    yield _sink(stage.work[0].sink)
+
+
+_SINK_NAMES = {
+    physical.Gather: "gather",
+    physical.HashShuffle: "hash shuffle",
+    physical.RangeShuffle: "range shuffle",
+    physical.WriteSegments: "write segments",
+}
+
+
+def _pipeline(line: physical.Pipeline) -> Iterator[str]:
+    yield line.label
+    if isinstance(line.input, physical.SegmentInput | physical.FileInput):
+        yield f"columns {', '.join(read.source for read in line.input.reads) or 'none'}"
+        if line.input.predicate != TRUE:
+            yield f"where {_predicate(line.input.predicate)}"
+    for step in line.steps:
+        if text := _step(step):
+            yield text
+
+
+def _step(step: physical.Step) -> str | None:
+    match step:
+        case nodes.Filter(_, predicate):
+            return f"filter {_predicate(predicate)}"
+        case nodes.Project(_, outputs):
+            computed = [output for output in outputs if not isinstance(output.expr, Column)]
+            text = ", ".join(f"{describe(out.expr)} AS {out.column.label}" for out in computed)
+            return text and f"compute {text}"
+        case nodes.Expand(_, _, projections):
+            return f"expand each row to {len(projections)}"
+        case nodes.Unnest(_, elements):
+            return f"unnest {describe(elements)}"
+        case nodes.Limit(_, count, offset):
+            return f"limit {'all' if count is None else count}" + f" offset {offset}" * bool(offset)
+        case nodes.Window(_, partition, _, calls):
+            return f"window {_calls(window.call for window in calls)}{_by(partition)}"
+        case physical.HashJoin(join, _, _, label):
+            equal = [f"{describe(key.left)} = {describe(key.right)}" for key in join.keys]
+            tests = " AND ".join([*equal, *map(describe, conjuncts(join.condition))])
+            return f"{join.kind.value} join ({label})" + (tests and f" on {tests}")
+        case physical.PartialAggregate(node) | physical.FinalAggregate(node):
+            phase = "partial" if isinstance(step, physical.PartialAggregate) else "final"
+            calls = _calls(node.calls) or "distinct"
+            return f"{phase} aggregate {calls}{_by(key.expr for key in node.keys)}"
+        case physical.SortRows(keys, limit):
+            return f"{'sort' if limit is None else f'top {limit}'} by {_keys(keys)}"
+        case physical.AssignChunks(sink):
+            return f"time chunks of {sink.grain}"
+
+
+def _sink(sink: physical.Sink) -> str:
+    match sink:
+        case TaskSink(description):
+            return description
+        case physical.HashShuffle(keys):
+            return f"hash shuffle{_by(keys)}"
+        case physical.RangeShuffle(keys):
+            return f"range shuffle by {_keys(keys)}"
+        case physical.WriteSegments(target):
+            return (
+                f"write segments of about {target.rows_per_segment:,} rows{_by(target.sort_keys)}"
+            )
+        case physical.Gather():
+            return "gather"
+
+
+def _predicate(predicate: Expr) -> str:
+    def term(part: Expr) -> str:
+        match part:
+            case Call(function, (Literal(stage), *keys)) if function == KEY_FILTER:
+                return f"({', '.join(map(describe, keys))}) IN the keys of stage {stage!s}"
+            case Call("OR") if part != predicate:
+                return f"({describe(part)})"
+            case _:
+                return describe(part)
+
+    return " AND ".join(map(term, conjuncts(predicate)))
+
+
+def _calls(calls: Iterable[AggregateCall]) -> str:
+    return ", ".join(f"{c.function}({', '.join(map(describe, c.args))})" for c in calls)
+
+
+def _by(exprs: Iterable[Expr]) -> str:
+    text = ", ".join(map(describe, exprs))
+    return text and f" by {text}"
+
+
+def _keys(keys: Iterable[SortKey]) -> str:
+    return ", ".join(
+        "time chunk"
+        if key.expr == physical.CHUNK
+        else describe(key.expr) + " DESC" * key.descending
+        for key in keys
+    )

@@ -1,0 +1,78 @@
+"""Pipelines that are not yet a stage, and the sizes that tasks are cut to."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from msq.plan.estimates import Estimate
+from msq.plan.nodes import Fields, Plan, Values, map_children
+from msq.plan.partitions import split_runs
+from msq.plan.physical import Pipeline, RunInput, Step
+from msq.plan.runs import StageOutput
+from segments.batch import Batch
+
+_Node = TypeVar("_Node", bound=Plan)
+
+_MIN_TASK_ROWS = 1 << 16  # Below this, starting a task costs more than sharing the work saves.
+_SCAN_TASK_ROWS = 1 << 22
+_SHUFFLE_TASK_ROWS = 1 << 20
+_MIN_SPILL_ROWS = 1 << 10
+
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    """Rows in the order of the pipelines, each of which will be one task."""
+
+    pipelines: tuple[Pipeline, ...]
+    fields: Fields
+
+    def then(self, step: Step, fields: Fields | None = None) -> Flow:
+        extended = tuple(replace(line, steps=(*line.steps, step)) for line in self.pipelines)
+        return Flow(extended, self.fields if fields is None else fields)
+
+
+def detached(node: _Node) -> _Node:
+    """The node without its inputs' plans, which a task must not carry."""
+    return map_children(node, lambda child: Values(child.fields, Batch({}, 0)))  # type: ignore[return-value]
+
+
+def reading(output: StageOutput, tasks: int = 1) -> Flow:
+    """A finished stage's rows, in order."""
+    shares = split_runs(output.runs, tasks)
+    label = f"read stage {output.number}"
+    return Flow(
+        tuple(Pipeline(label, RunInput(runs, output.fields)) for runs in shares), output.fields
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Sizing:
+    workers: int
+    budget: int  # Bytes for each worker.
+    rows_per_task: int | None  # The user's choice.
+
+    @property
+    def room(self) -> int:
+        """The bytes that one operator may hold; it needs a few times that to work on them."""
+        return max(self.budget // 4, 1)
+
+    def scan_tasks(self, rows: int) -> int:
+        return self._tasks(rows, _SCAN_TASK_ROWS)
+
+    def partitions(self, size: Estimate | StageOutput) -> int:
+        """For an operator that holds its whole input."""
+        by_memory = min(math.ceil(size.bytes / self.room), max(size.rows // _MIN_SPILL_ROWS, 8))
+        return max(self._tasks(size.rows, _SHUFFLE_TASK_ROWS), by_memory)
+
+    def load_task_rows(self, rows: int) -> int:
+        """Small, so that the last tasks of a load end close together."""
+        spread = min(rows // (4 * self.workers), _SHUFFLE_TASK_ROWS)
+        return self.rows_per_task or max(spread, 2 * _MIN_TASK_ROWS)
+
+    def _tasks(self, rows: int, most_rows: int) -> int:
+        if self.rows_per_task:
+            return max(math.ceil(rows / self.rows_per_task), 1)
+        rounds = math.ceil(rows / most_rows / self.workers)
+        return max(min(rounds * self.workers, rows // _MIN_TASK_ROWS), 1)

@@ -1,0 +1,200 @@
+"""Stages as plain data: each task's input, the steps that its rows pass, and where they go."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from msq.plan.expr import Column, Expr, SortKey
+from msq.plan.nodes import (
+    Aggregate,
+    Expand,
+    Fields,
+    Filter,
+    Join,
+    Limit,
+    Project,
+    Read,
+    Series,
+    Unnest,
+    Values,
+    Window,
+)
+from msq.plan.runs import Run
+from msq.plan.sinks import SegmentSink, TaskSink
+from segments.conditions import Condition
+from segments.metadata import StoredColumn
+from segments.types import BIGINT, Value
+
+if TYPE_CHECKING:
+    from ingest.external import Split
+    from segments.store import Store
+
+KEY_FILTER = "IN KEYS"  # A call of (id, *keys): true where the keys are in that `BuildSide`.
+CHUNK = Column("#chunk", BIGINT)
+BUCKET = "#bucket"
+BUCKET_BITS = 12
+
+
+@dataclass(frozen=True, slots=True)
+class SegmentRows:
+    path: str
+    size: int
+    rows: range
+
+
+@dataclass(frozen=True, slots=True)
+class SegmentInput:
+    store: Store
+    pieces: tuple[SegmentRows, ...]
+    columns: dict[str, StoredColumn]  # By the `source` of each read.
+    reads: tuple[Read, ...]
+    fields: Fields
+    predicate: Expr
+    condition: Condition  # What zone maps and bitmaps may skip by.
+
+
+@dataclass(frozen=True, slots=True)
+class FileInput:
+    split: Split
+    reads: tuple[Read, ...]
+    fields: Fields
+    predicate: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """A place in the order of (keys, run, position). `key` may be a prefix, with a run of -1."""
+
+    key: tuple[Value, ...]
+    run: int = -1
+    position: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class KeyRange:
+    keys: tuple[SortKey, ...]
+    low: Cut | None
+    high: Cut | None  # Excluded.
+
+
+# A part of each run: hash buckets, a range of keys, or all of it.
+Share: TypeAlias = range | KeyRange | None
+
+
+@dataclass(frozen=True, slots=True)
+class RunInput:
+    """A share of what an earlier stage wrote."""
+
+    runs: tuple[Run, ...]
+    fields: Fields
+    share: Share = None
+
+
+Input: TypeAlias = SegmentInput | FileInput | RunInput | Values | Series
+
+
+@dataclass(frozen=True, slots=True)
+class BuildSide:
+    """The rows of a join's hash table. One with an id is whole, and is built once a worker."""
+
+    rows: RunInput
+    keys: tuple[Expr, ...]
+    nulls_equal: tuple[bool, ...]
+    id: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HashJoin:
+    join: Join
+    build: BuildSide
+    fields: Fields  # Those of the join that are needed.
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class PartialAggregate:
+    aggregate: Aggregate
+
+
+@dataclass(frozen=True, slots=True)
+class FinalAggregate:
+    aggregate: Aggregate
+
+
+@dataclass(frozen=True, slots=True)
+class SortRows:
+    keys: tuple[SortKey, ...]  # Of columns.
+    limit: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AssignChunks:
+    """Checks each row's time, and adds the start of its chunk as `CHUNK`."""
+
+    sink: SegmentSink
+
+
+# A plan node that serves as a step has an empty `Values` for its source.
+Step: TypeAlias = (
+    Filter | Project | Expand | Unnest | Window | Limit
+    | HashJoin | PartialAggregate | FinalAggregate | SortRows | AssignChunks
+)  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    label: str  # Of the input, for people.
+    input: Input
+    steps: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Gather:
+    """Runs that keep the rows' order, for one task to read, or for all (a broadcast)."""
+
+    summarised: tuple[Expr, ...] = ()  # Join keys whose values the controller wants to know.
+
+
+@dataclass(frozen=True, slots=True)
+class HashShuffle:
+    """Runs sorted by hash bucket, so that the partitions can be chosen after measuring."""
+
+    keys: tuple[Expr, ...]
+    summarised: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RangeShuffle:
+    """Runs sorted by key, with a sample that is fine enough to cut partitions of this size."""
+
+    keys: tuple[SortKey, ...]  # Of columns.
+    partition_rows: int
+    partition_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class WriteSegments:
+    sink: SegmentSink
+    keys: tuple[Column, ...]  # That segments are cut by, after `CHUNK`.
+    segments: tuple[int, ...]  # How many to make of each chunk that the task gets, in order.
+
+
+Exchange: TypeAlias = Gather | HashShuffle | RangeShuffle
+Sink: TypeAlias = Exchange | WriteSegments | TaskSink[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What one task does."""
+
+    pipeline: Pipeline
+    sink: Sink
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    number: int
+    work: tuple[Work, ...]
+    fields: Fields
+    key_filters: dict[int, BuildSide]  # By the id that a `KEY_FILTER` call starts with.

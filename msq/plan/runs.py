@@ -1,0 +1,84 @@
+"""What finished tasks tell the controller: descriptions of their rows, and measurements."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from msq.plan.nodes import Fields
+from segments.batch import Batch
+from segments.kernel import Vector
+from segments.types import Value
+
+# Columns of a range shuffle's sample, beside the keys.
+SAMPLE_RUN = "#run"
+SAMPLE_POSITION = "#position"
+SAMPLE_WEIGHT = "#weight"
+
+
+@dataclass(frozen=True, slots=True)
+class RunFile:
+    """An Arrow IPC stream within a scratch file on a worker's node."""
+
+    node: str
+    path: str
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    data: RunFile | Batch  # A small run travels with the task's reply.
+    rows: int
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class KeySummary:
+    """A join key's values: all of them if `exact`, else ones that span them all."""
+
+    values: frozenset[Value] = frozenset()
+    exact: bool = True
+    null: bool = False
+    known: bool = True
+
+    def __or__(self, other: KeySummary) -> KeySummary:
+        return KeySummary(
+            self.values | other.values,
+            self.exact and other.exact,
+            self.null or other.null,
+            self.known and other.known,
+        )
+
+
+@dataclass(slots=True)
+class TaskOutput:
+    rows: int = 0
+    runs: list[Run] = field(default_factory=list)
+    column_bytes: Counter[str] = field(default_factory=Counter)
+    bucket_rows: Vector | None = None
+    samples: list[Batch] = field(default_factory=list)  # One for each run.
+    chunk_rows: Counter[int] = field(default_factory=Counter)
+    key_summaries: list[KeySummary] = field(default_factory=list)
+    result: Any = None  # Of a sink that is not an exchange.
+    rejects: Batch | None = None
+    spilled_bytes: int = 0
+    seconds: float = 0.0
+    node: str = ""
+
+
+@dataclass(frozen=True)
+class StageOutput:
+    """Under EXPLAIN nothing runs: there are no tasks, and the sizes are estimates."""
+
+    number: int
+    fields: Fields
+    tasks: tuple[TaskOutput, ...]
+    rows: int
+    bytes: int
+
+    @cached_property
+    def runs(self) -> tuple[Run, ...]:
+        return tuple(run for task in self.tasks for run in task.runs)

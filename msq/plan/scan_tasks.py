@@ -1,0 +1,137 @@
+"""Shares out what a plan's leaves read, after pruning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+from ingest.external import External
+from msq.plan import ranges
+from msq.plan.conditions import condition_of
+from msq.plan.expr import Call, Column, Literal, conjuncts
+from msq.plan.flow import Flow, Sizing
+from msq.plan.nodes import Scan, Series, Values
+from msq.plan.physical import KEY_FILTER, FileInput, Pipeline, SegmentInput, SegmentRows
+from msq.plan.runs import KeySummary
+from msq.settings import Settings
+from segments.batch import Batch
+from segments.conditions import ALWAYS, AllOf, Condition, Range, Within
+from segments.metadata import SegmentFile
+from segments.packing import BLOCK_ROWS
+from segments.snapshot import Snapshot
+
+_MAX_LISTED_KEYS = 256
+_FILE_TASK_BYTES = 16 << 20  # Parsing is dear, so even a small file is worth sharing out.
+_SEGMENT_COST_ROWS = 1 << 12  # Opening a segment takes as long as reading this many rows.
+
+
+@dataclass
+class ScanLog:
+    """What a statement's scans have read. A table that is scanned twice counts once."""
+
+    segments_in: dict[tuple[str, int], int] = field(default_factory=dict)
+    segments_read: set[str] = field(default_factory=set)
+    warnings: dict[str, None] = field(default_factory=dict)
+    values: int = 0  # Rows times columns, before any filter.
+
+
+def scan_flow(
+    scan: Scan,
+    summaries: Mapping[int, Sequence[KeySummary]],
+    sizing: Sizing,
+    settings: Settings,
+    log: ScanLog,
+) -> Flow:
+    condition: Condition = ALWAYS
+    if settings.use_pruning or settings.use_indexes:
+        condition = condition_of(scan.predicate, scan.reads)
+        if by_keys := tuple(_key_conditions(scan, summaries)):
+            condition = AllOf((condition, *by_keys))
+    pruning = condition if settings.use_pruning else ALWAYS
+    if isinstance(scan.origin, External):
+        log.warnings.update(dict.fromkeys(scan.origin.warnings))
+        log.values += scan.origin.estimated_rows * len(scan.reads)
+        return _file_flow(scan, scan.origin, pruning, sizing)
+    table, kept = scan.origin, scan.origin.segments(pruning)
+    known = log.segments_in.get((table.name, table.version), 0)
+    log.segments_in[table.name, table.version] = max(known, table.segment_count)
+    log.segments_read.update(segment.path for segment in kept)
+    log.values += sum(segment.rows for segment in kept) * len(scan.reads)
+    return _segment_flow(scan, table, kept, condition if settings.use_indexes else ALWAYS, sizing)
+
+
+def _key_conditions(scan: Scan, summaries: Mapping[int, Sequence[KeySummary]]) -> Iterator[Within]:
+    """What the keys of joins' build sides say about the rows that can match them."""
+    sources = {read.column: read.source for read in scan.reads}
+    for term in conjuncts(scan.predicate):
+        match term:
+            case Call(function, (Literal(int(build)), *keys)) if function == KEY_FILTER:
+                for key, summary in zip(keys, summaries[build], strict=True):
+                    if isinstance(key, Column) and summary.known:
+                        yield Within(sources[key], _ranges_of(summary), summary.null)
+
+
+def _ranges_of(summary: KeySummary) -> tuple[Range, ...]:
+    points = ranges.points(summary.values)
+    if not points or (summary.exact and len(points) <= _MAX_LISTED_KEYS):
+        return points
+    return (Range(points[0].low, points[-1].high),)
+
+
+def _file_flow(scan: Scan, files: External, condition: Condition, sizing: Sizing) -> Flow:
+    by_bytes = min(files.estimated_bytes // _FILE_TASK_BYTES, 4 * sizing.workers)
+    splits = files.splits(max(sizing.scan_tasks(files.estimated_rows), by_bytes), condition)
+    label = f"read {files.describe()}"
+    inputs = [FileInput(split, scan.reads, scan.fields, scan.predicate) for split in splits]
+    return Flow(tuple(Pipeline(label, part) for part in inputs or [_nothing(scan)]), scan.fields)
+
+
+def _segment_flow(
+    scan: Scan, table: Snapshot, kept: list[SegmentFile], condition: Condition, sizing: Sizing
+) -> Flow:
+    columns = {r.source: table.by_name[r.source] for r in scan.reads if r.source in table.by_name}
+    whole = SegmentInput(
+        table.store, (), columns, scan.reads, scan.fields, scan.predicate, condition
+    )
+    label = f"scan {table.name}: {len(kept):,} of {table.segment_count:,} segments"
+    shares = _shares(kept, sizing)
+    return Flow(tuple(Pipeline(label, replace(whole, pieces=part)) for part in shares), scan.fields)
+
+
+def _shares(segments: list[SegmentFile], sizing: Sizing) -> list[tuple[SegmentRows, ...]]:
+    """Consecutive rows of about equal cost, cut at the edges of blocks."""
+    fixed, unit = (0, 1) if sizing.rows_per_task else (_SEGMENT_COST_ROWS, BLOCK_ROWS)
+    cost = sum(segment.rows + fixed for segment in segments)
+    count = sizing.scan_tasks(cost)
+    shares: list[list[SegmentRows]] = [[]]
+    spent = 0
+    for segment in segments:
+        start = 0
+        while start < segment.rows:
+            room = cost * len(shares) // count - spent
+            if room <= 0:
+                shares.append([])
+                continue
+            stop = min(start + -(-room // unit) * unit, segment.rows)
+            shares[-1].append(SegmentRows(segment.path, segment.size, range(start, stop)))
+            spent += stop - start + (0 if start else fixed)
+            start = stop
+    return [tuple(share) for share in shares if share] or [()]
+
+
+def _nothing(scan: Scan) -> Values:
+    return Values(scan.fields, Batch({}, 0))
+
+
+def constant_flow(leaf: Values | Series, sizing: Sizing) -> Flow:
+    rows = leaf.batch.rows if isinstance(leaf, Values) else len(leaf.numbers)
+    count = sizing.scan_tasks(rows)
+    ends = pairwise(rows * part // count for part in range(count + 1))
+    if isinstance(leaf, Series):
+        label = f"generate {rows:,} rows"
+        lines = [Pipeline(label, replace(leaf, numbers=leaf.numbers[a:b])) for a, b in ends]
+    else:
+        label = f"values: {rows:,} rows"
+        lines = [Pipeline(label, replace(leaf, batch=leaf.batch.slice(a, b))) for a, b in ends]
+    return Flow(tuple(lines), leaf.fields)

@@ -1,0 +1,224 @@
+"""Cuts a plan into stages and has each one run, so that later ones are shaped by measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import count
+from operator import or_
+from typing import TypeVar
+
+from msq.operators.aggregate import state_fields
+from msq.plan import nodes
+from msq.plan.estimates import estimate
+from msq.plan.expr import Column, Expr, Named, SortKey, columns_in
+from msq.plan.flow import Flow, Sizing, detached, reading
+from msq.plan.join_stages import join_flow
+from msq.plan.nodes import Fields, Plan, Project, Values
+from msq.plan.partitions import (
+    MAX_SEGMENT_COLUMN_BYTES,
+    bucket_bytes,
+    even_spans,
+    key_ranges,
+    segment_partitions,
+)
+from msq.plan.physical import (
+    CHUNK,
+    AssignChunks,
+    BuildSide,
+    FinalAggregate,
+    Gather,
+    HashShuffle,
+    PartialAggregate,
+    Pipeline,
+    RangeShuffle,
+    RunInput,
+    Share,
+    Sink,
+    SortRows,
+    Stage,
+    Work,
+    WriteSegments,
+)
+from msq.plan.runs import KeySummary, StageOutput
+from msq.plan.scan_tasks import ScanLog, constant_flow, scan_flow
+from msq.plan.sinks import SegmentSink, TaskSink
+from msq.session import Session
+from segments.batch import Batch
+from segments.metadata import SegmentFile
+
+T = TypeVar("T")
+
+_MAX_TOP_ROWS = 1 << 18  # A LIMIT up to this is kept in memory; a larger one sorts everything.
+
+
+class Stager:
+    """`run_stage` also gets the plan that the stage computes, for EXPLAIN to estimate from."""
+
+    def __init__(
+        self, session: Session, sizing: Sizing, run_stage: Callable[[Stage, Plan], StageOutput]
+    ) -> None:
+        self.session = session
+        self.sizing = sizing
+        self.scans = ScanLog()
+        self._run_stage = run_stage
+        self._numbers = count()
+        self._shared: dict[int, StageOutput] = {}
+        self._key_filters: dict[int, BuildSide] = {}
+        self._key_summaries: dict[int, list[KeySummary]] = {}
+
+    def query(self, plan: Plan) -> StageOutput:
+        self._shared.clear()
+        return self.run(self.flow(plan), Gather(), plan)
+
+    def consume(self, plan: Plan, sink: TaskSink[T]) -> list[T]:
+        self._shared.clear()
+        return [task.result for task in self.run(self.flow(plan), sink, plan).tasks]
+
+    def write(self, plan: Plan, sink: SegmentSink) -> list[SegmentFile]:
+        self._shared.clear()
+        # Cutting by the whole sort order, where it continues the clustering, saves a second sort.
+        continues = sink.sort_keys[: len(sink.cluster_keys)] == sink.cluster_keys
+        cut_keys = sink.sort_keys if continues else sink.cluster_keys
+        keys = tuple(SortKey(key) for key in (CHUNK, *cut_keys))
+        smallest = max(sink.rows_per_segment, self.sizing.load_task_rows(0))
+        chunked = self.flow(plan).then(AssignChunks(sink), (*plan.fields, CHUNK))
+        output = self.run(chunked, RangeShuffle(keys, smallest, MAX_SEGMENT_COLUMN_BYTES), plan)
+        task_rows = self.sizing.load_task_rows(output.rows)
+        parts = segment_partitions(output, keys, sink.rows_per_segment, task_rows)
+        if output.tasks and not parts:
+            return []
+        lines = _shares(output, [part.share for part in parts] or [None]).pipelines
+        counts = [part.segments for part in parts] or [()]
+        work = (
+            Work(line, WriteSegments(sink, cut_keys, segments))
+            for line, segments in zip(lines, counts, strict=True)
+        )
+        written = self._start(work, (), plan)
+        return [file for task in written.tasks for file in task.result]
+
+    def run(self, flow: Flow, sink: Sink, plan: Plan) -> StageOutput:
+        """Make a stage of the flow, which computes `plan`."""
+        return self._start((Work(line, sink) for line in flow.pipelines), flow.fields, plan)
+
+    def _start(self, work: Iterable[Work], fields: Fields, plan: Plan) -> StageOutput:
+        stage = Stage(next(self._numbers), tuple(work), fields, dict(self._key_filters))
+        return self._run_stage(stage, plan)
+
+    def key_filter(self, side: BuildSide, output: StageOutput) -> None:
+        """Let later stages filter by the keys of a finished one, under the side's id."""
+        assert side.id is not None
+        known = [task.key_summaries for task in output.tasks if task.key_summaries]
+        nothing = [KeySummary(known=bool(output.tasks))] * len(side.keys)
+        merged = [reduce(or_, parts) for parts in zip(nothing, *known, strict=True)]
+        self._key_filters[side.id] = side
+        self._key_summaries[side.id] = merged
+
+    def flow(self, plan: Plan) -> Flow:
+        match plan:
+            case nodes.Scan():
+                settings = self.session.settings
+                return scan_flow(plan, self._key_summaries, self.sizing, settings, self.scans)
+            case nodes.Values() | nodes.Series():
+                return constant_flow(plan, self.sizing)
+            case nodes.Project(nodes.Join() as join, outputs):
+                needed = columns_in(*(output.expr for output in outputs))
+                fields = tuple(field for field in join.fields if field.name in needed)
+                return join_flow(self, join, fields).then(detached(plan), plan.fields)
+            case nodes.Filter() | nodes.Project() | nodes.Expand() | nodes.Unnest():
+                return self.flow(plan.source).then(detached(plan), plan.fields)
+            case nodes.Join():
+                return join_flow(self, plan, plan.fields)
+            case nodes.Union(branches, fields):
+                renamed = (_projected(self.flow(b), fields, b.fields) for b in branches)
+                return Flow(tuple(line for flow in renamed for line in flow.pipelines), fields)
+            case nodes.Shared(source, id):
+                if id not in self._shared:
+                    self._shared[id] = self.run(self.flow(source), Gather(), source)
+                return self.spread(self._shared[id])
+            case nodes.Aggregate():
+                return self._aggregate(plan)
+            case nodes.Window():
+                return self._window(plan)
+            case nodes.Sort():
+                return self._sort(plan)
+            case nodes.Limit():
+                return self._limit(plan)
+
+    def spread(self, output: StageOutput) -> Flow:
+        return reading(output, self.sizing.scan_tasks(output.rows))
+
+    def single(self, flow: Flow, plan: Plan) -> Flow:
+        """The same rows, in order, in one task."""
+        return flow if len(flow.pipelines) == 1 else reading(self.run(flow, Gather(), plan))
+
+    def _by_key(self, flow: Flow, keys: Sequence[Expr], plan: Plan) -> Flow:
+        """The same rows, with equal keys in one task, and each task's within the budget."""
+        if not keys:
+            return self.single(flow, plan)
+        if len(flow.pipelines) == 1 and self.sizing.partitions(estimate(plan)) == 1:
+            return flow
+        output = self.run(flow, HashShuffle(tuple(keys)), plan)
+        count = self.sizing.partitions(output)
+        return _shares(output, even_spans(bucket_bytes(output), count) if count > 1 else [None])
+
+    def _aggregate(self, node: nodes.Aggregate) -> Flow:
+        step = detached(node)
+        partial = self.flow(node.source).then(PartialAggregate(step), state_fields(node))
+        keys = partial.fields[: len(node.keys)]
+        return self._by_key(partial, keys, node).then(FinalAggregate(step), node.fields)
+
+    def _window(self, node: nodes.Window) -> Flow:
+        flow = self._by_key(self.flow(node.source), node.partition, node.source)
+        if node.partition or node.order:
+            flow, keys = self._with_keys(flow, (*map(SortKey, node.partition), *node.order))
+            flow = _projected(flow.then(SortRows(keys)), node.source.fields)
+        return flow.then(detached(node), node.fields)
+
+    def _sort(self, node: nodes.Sort) -> Flow:
+        flow, keys = self._with_keys(self.flow(node.source), node.keys)
+        if len(flow.pipelines) > 1:
+            size = estimate(node)
+            rows = max(size.rows // self.sizing.partitions(size), 1 << 16)
+            shuffle = RangeShuffle(keys, self.sizing.rows_per_task or rows, self.sizing.room)
+            output = self.run(flow, shuffle, node)
+            flow = _shares(output, key_ranges(output.tasks, keys, self.sizing.partitions(output)))
+        return _projected(flow.then(SortRows(keys)), node.fields)
+
+    def _limit(self, node: nodes.Limit) -> Flow:
+        wanted = None if node.count is None else node.count + node.offset
+        source = node.source
+        if isinstance(source, nodes.Sort) and wanted is not None and wanted <= _MAX_TOP_ROWS:
+            flow, keys = self._with_keys(self.flow(source.source), source.keys)
+            if len(flow.pipelines) > 1:
+                flow = self.single(flow.then(SortRows(keys, wanted)), node)
+            flow = _projected(flow.then(SortRows(keys, wanted)), node.fields)
+        else:
+            flow = self.flow(source)
+            if len(flow.pipelines) > 1 and wanted is not None:
+                flow = flow.then(replace(detached(node), count=wanted, offset=0))
+        return self.single(flow, node).then(detached(node))
+
+    def _with_keys(self, flow: Flow, keys: Sequence[SortKey]) -> tuple[Flow, tuple[SortKey, ...]]:
+        """The flow with a column for each key, and the keys as those columns."""
+        named: dict[Expr, Column] = {field: field for field in flow.fields}
+        for key in keys:
+            if key.expr not in named:
+                named[key.expr] = self.session.column("key", key.expr.type)
+        by_column = tuple(replace(key, expr=named[key.expr]) for key in keys)
+        return _projected(flow, tuple(named.values()), tuple(named)), by_column
+
+
+def _projected(flow: Flow, fields: Fields, exprs: Sequence[Expr] | None = None) -> Flow:
+    exprs = fields if exprs is None else exprs
+    if fields == flow.fields == tuple(exprs):
+        return flow
+    outputs = tuple(Named(field.name, expr) for field, expr in zip(fields, exprs, strict=True))
+    return flow.then(Project(Values(flow.fields, Batch({}, 0)), outputs), fields)
+
+
+def _shares(output: StageOutput, shares: Sequence[Share]) -> Flow:
+    label = f"read stage {output.number}"
+    inputs = (RunInput(output.runs, output.fields, share) for share in shares)
+    return Flow(tuple(Pipeline(label, part) for part in inputs), output.fields)

@@ -1,0 +1,1 @@
+"""One immutable, columnar, checksummed file. docs/storage.md is its specification."""

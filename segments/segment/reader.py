@@ -1,0 +1,241 @@
+"""Decodes the wanted rows of a segment's columns, checking every byte that it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import lz4.block
+import msgspec
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from segments import columns as cols
+from segments.conditions import Zones
+from segments.errors import Error
+from segments.kernel import Vector
+from segments.metadata import SegmentFile
+from segments.packing import BLOCK_ROWS, highs, unpack
+from segments.segment import format as fmt
+from segments.segment.bounds import as_floats, frames_of, zone_bounds
+from segments.segment.writer import SegmentWriter
+from segments.store import Store
+from segments.types import MULTI_VALUE, SqlType
+
+_EVERY_ROW = np.empty(0, np.int64)
+
+
+@dataclass
+class _DecodedParts:
+    """What is kept of a segment between reads. The file is not, so that deleting it frees it."""
+
+    footer: fmt.Footer | None = None
+    columns: dict[int, fmt.Stored] = field(default_factory=dict)
+    dictionaries: dict[int, pa.Array] = field(default_factory=dict)  # By offset in the file.
+
+
+@lru_cache(64)
+def _decoded_parts(path: str, footer_checksum: int) -> _DecodedParts:
+    return _DecodedParts()
+
+
+class Segment:
+    """Rows are named by a range and, optionally, ascending offsets into it that are `picked`."""
+
+    def __init__(self, store: Store, path: str, size: int) -> None:
+        self.path = path
+        with store.open(path) as file:
+            self._bytes = np.frombuffer(file.read_buffer(), np.uint8)
+        if len(self._bytes) != size:
+            raise self._corrupt(f"it has {len(self._bytes)} bytes, not {size}")
+        footer = self._footer_extent()
+        self._decoded = _decoded_parts(path, footer.checksum)
+        if self._decoded.footer is None:
+            self._decoded.footer = msgspec.msgpack.decode(
+                self._extent(footer).tobytes(), type=fmt.Footer
+            )
+        self._footer = self._decoded.footer
+        self.rows = self._footer.rows
+
+    @staticmethod
+    def open(store: Store, file: SegmentFile) -> Segment:
+        return Segment(store, file.path, file.size)
+
+    def _corrupt(self, reason: str) -> Error:
+        advice = "Restore it from a backup, or REPLACE its time range."
+        return Error("CorruptSegment", f"Segment {self.path} is damaged: {reason}. {advice}")
+
+    def _footer_extent(self) -> fmt.Extent:
+        end = len(self._bytes) - fmt.TRAILER.size
+        size, checksum, version, magic = fmt.TRAILER.unpack(self._bytes[end:].data)
+        if not magic == fmt.MAGIC == self._bytes[: len(magic)].tobytes() or size > end:
+            raise self._corrupt("it is not a segment file")
+        if version != fmt.FORMAT_VERSION:
+            raise Error(
+                "UnsupportedFormat",
+                f"Segment {self.path} has format version {version}, and this msq reads version "
+                f"{fmt.FORMAT_VERSION}. Upgrade msq.",
+            )
+        return fmt.Extent(end - size, size, size, checksum)
+
+    def _extent(self, extent: fmt.Extent) -> Vector:
+        data = self._bytes[extent.offset : extent.offset + extent.size]
+        if xxhash.xxh3_64_intdigest(data.data) != extent.checksum:
+            raise self._corrupt(f"the checksum of the bytes at {extent.offset} is wrong")
+        if extent.size == extent.raw_size:
+            return data
+        return np.frombuffer(lz4.block.decompress(data, extent.raw_size), np.uint8)
+
+    def stored(self, column_id: int) -> fmt.Stored | None:
+        if column_id not in self._decoded.columns and column_id in self._footer.columns:
+            raw = self._footer.columns[column_id]
+            self._decoded.columns[column_id] = msgspec.msgpack.decode(raw, type=fmt.Stored)
+        return self._decoded.columns.get(column_id)
+
+    def read(
+        self, column_id: int, sql_type: SqlType, start: int, stop: int, picked: Vector | None = None
+    ) -> pa.Array:
+        """The column as the table's type, which may be wider than the one stored here."""
+        stored = self.stored(column_id)
+        if stored is None:
+            return pa.nulls(stop - start if picked is None else len(picked), sql_type.arrow)
+        column = self._column(stored.type, stored.column, start, stop, picked)
+        return column if stored.type == sql_type else _widened(column, sql_type)
+
+    def zones(self, column_id: int, sql_type: SqlType) -> Zones | None:
+        """What is known of the column in each block."""
+        stored, blocks = self.stored(column_id), -(-self.rows // BLOCK_ROWS)
+        every, none = np.ones(blocks, bool), np.zeros(blocks, bool)
+        kind = (sql_type.element if sql_type == MULTI_VALUE else None) or sql_type
+        unknown = pa.nulls(blocks, kind.arrow)
+        if stored is None or stored.column.values is None:
+            return Zones(unknown, unknown, every, none)
+        if stored.type == MULTI_VALUE:
+            return None
+        values = stored.column.values
+        dictionary = self.dictionary(values) if isinstance(values, fmt.Dictionary) else None
+        bounds = zone_bounds(stored.type, stored.column, dictionary) or (unknown, unknown)
+        low, high = (_widened(end, kind) for end in bounds)
+        if stored.column.valid is None:
+            return Zones(low, high, none, every)
+        frames = frames_of(stored.column.valid)
+        return Zones(low, high, frames[:, 0] == 0, highs(frames) == 1)
+
+    def verify(self, file: SegmentFile) -> None:
+        """Raise unless every checksum holds and the log's statistics are true of the rows."""
+        if self.rows != file.rows:
+            raise self._corrupt(f"it has {self.rows} rows, and the log says {file.rows}")
+        self._extent(self._footer_extent())
+        rewritten = SegmentWriter(lambda data: None, self.rows)
+        for column_id, logged in file.stats.items():
+            for extent in _extents(self.stored(column_id)):
+                self._extent(extent)
+            rewritten.add(column_id, logged.type, self.read(column_id, logged.type, 0, self.rows))
+            found, said = (
+                repr((s.low, s.high, s.nulls)) for s in (rewritten.stats[column_id], logged)
+            )
+            if found != said:
+                raise self._corrupt(f"column {column_id} has {found}, and the log says {said}")
+
+    def dictionary(self, layout: fmt.Dictionary) -> pa.Array:
+        """The same array each time, so that work on it can be remembered across batches."""
+        known, key = self._decoded.dictionaries, layout.codes.pages[0].offset
+        if key not in known:
+            known[key] = self.texts(layout.values, 0, layout.count, None)
+        return known[key]
+
+    def _column(
+        self, sql_type: SqlType, encoded: fmt.Encoded, start: int, stop: int, picked: Vector | None
+    ) -> pa.Array:
+        count, kind = stop - start if picked is None else len(picked), sql_type.arrow
+        if encoded.values is None or not count:
+            return pa.nulls(count, kind)
+        valid = encoded.valid and self._integers(encoded.valid, start, stop, picked, np.int32) != 0
+        match encoded.values:
+            case fmt.Integers() as integers:
+                dtype = np.int64 if kind.bit_width == 64 else np.int32
+                values = self._integers(integers, start, stop, picked, dtype)
+                return cols.from_numbers(values, kind, valid)
+            case fmt.Floats() as floats:
+                values = self._integers(floats.integers, start, stop, picked, np.int64)
+                return cols.from_numbers(as_floats(values, floats, sql_type), kind, valid)
+            case fmt.Dictionary() as layout:
+                codes = self._integers(layout.codes, start, stop, picked, np.int32)
+                coded = cols.from_codes(codes, self.dictionary(layout), valid)
+                return coded if kind == pa.large_string() else cols.decoded(coded).view(kind)
+            case fmt.Texts() as texts:
+                parts = cols.text_parts(self.texts(texts, start, stop, picked))
+                return cols.from_text_parts(*parts, valid, kind)
+            case fmt.Lists(rows, elements):
+                assert sql_type.element is not None
+                offsets = self._offsets(rows, start, stop)
+                first, last, chosen = int(offsets[0]), int(offsets[-1]), None
+                offsets -= first
+                if picked is not None:
+                    starts, lengths = offsets[picked], offsets[picked + 1] - offsets[picked]
+                    offsets = cols.offsets_from(lengths)
+                    chosen = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+                items = self._column(sql_type.element, elements, first, last, chosen)
+                return cols.from_list_parts(offsets, items, valid)
+
+    def _integers(
+        self, integers: fmt.Integers, start: int, stop: int, picked: Vector | None, dtype: type
+    ) -> Vector:
+        out: Vector = np.empty(stop - start if picked is None else len(picked), dtype)
+        frames, done = frames_of(integers), 0
+        for page in range(start // fmt.PAGE_ROWS, -(-stop // fmt.PAGE_ROWS)):
+            first = page * fmt.PAGE_ROWS
+            end = min(first + fmt.PAGE_ROWS, stop) - start
+            if picked is None:
+                rows, origin = _EVERY_ROW, start + done - first
+            else:
+                end = len(picked) if start + end == stop else int(picked.searchsorted(end))
+                rows, origin = picked[done:end], start - first
+            if end > done:
+                page_frames = frames[page * fmt.PAGE_BLOCKS : (page + 1) * fmt.PAGE_BLOCKS]
+                unpack(page_frames, self._extent(integers.pages[page]), origin, rows, out[done:end])
+            done = end
+        return out
+
+    def _offsets(self, rows: fmt.Lengths, start: int, stop: int) -> Vector:
+        block, skipped = divmod(start, BLOCK_ROWS)
+        lengths = self._integers(rows.lengths, start - skipped, stop, None, np.int64)
+        offsets = cols.offsets_from(lengths)[skipped:]
+        offsets += rows.starts[block]
+        return offsets
+
+    def texts(self, texts: fmt.Texts, start: int, stop: int, picked: Vector | None) -> pa.Array:
+        offsets = self._offsets(texts.rows, start, stop)
+        first = int(offsets[0]) // fmt.CHUNK_BYTES
+        offsets -= first * fmt.CHUNK_BYTES
+        count = -(-int(offsets[-1]) // fmt.CHUNK_BYTES)
+        needed = np.arange(count)
+        if picked is not None:
+            edges = needed * fmt.CHUNK_BYTES
+            begun = offsets[picked].searchsorted(edges + fmt.CHUNK_BYTES)
+            needed = needed[begun > offsets[picked + 1].searchsorted(edges, "right")]
+        data = np.empty(min(count * fmt.CHUNK_BYTES, texts.rows.starts[-1]), np.uint8)
+        for chunk in needed.tolist():
+            piece = self._extent(texts.chunks[first + chunk])
+            data[chunk * fmt.CHUNK_BYTES :][: len(piece)] = piece
+        column = cols.from_text_parts(offsets, data)
+        return column if picked is None else cols.take(column, picked)
+
+
+def _widened(column: pa.Array, sql_type: SqlType) -> pa.Array:
+    if sql_type.element is None or isinstance(column, pa.LargeListArray):
+        return column.cast(sql_type.arrow, safe=False)
+    valid = cols.validity(column)
+    lengths = np.ones(len(column), bool) if valid is None else valid
+    elements = _widened(cols.decoded(column).drop_null(), sql_type.element)
+    return cols.from_list_parts(cols.offsets_from(lengths), elements, valid)
+
+
+def _extents(node: object) -> Iterator[fmt.Extent]:
+    if isinstance(node, fmt.Extent):
+        yield node
+    elif isinstance(node, msgspec.Struct | list):
+        for child in node if isinstance(node, list) else msgspec.structs.astuple(node):
+            yield from _extents(child)

@@ -1,0 +1,181 @@
+"""Data outside the warehouse, as a plan sees it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ingest import file_columns
+from ingest.errors import MAX_COLUMNS, invalid
+from ingest.formats.base import Format, Units
+from ingest.formats.choice import chosen_format
+from ingest.schema import Schema, declared_schema, inferred_schema
+from ingest.sources.choice import Source, source_at, source_described
+from ingest.splits import Split
+from ingest.table_functions import described
+from segments import columns as cols
+from segments.conditions import ALWAYS, Condition, Zones
+from segments.pruning import might_match
+from segments.types import BIGINT, BOOLEAN, DATE, VARCHAR, SqlType, Value
+
+__all__ = ["External", "Split", "resolve", "resolve_function", "resolve_path"]
+
+Types: TypeAlias = Mapping[str, SqlType]
+
+
+@dataclass(frozen=True)
+class External:
+    key: str  # The same whenever a statement is bound again; its entry in the widened types.
+    source: Source = field(repr=False)
+    format: Format = field(compare=False, repr=False)
+    schema: Schema = field(compare=False, repr=False)
+    file_types: Types = field(compare=False, repr=False)
+    columns: Types = field(compare=False)
+    estimated_rows: int = field(compare=False)
+    estimated_bytes: int = field(compare=False)  # In memory.
+    warnings: tuple[str, ...] = field(compare=False)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def describe(self) -> str:
+        first, others = self.source.files[0].uri, len(self.source.files) - 1
+        return f"{first}{f' and {others} more' if others else ''} ({self.format.describe()})"
+
+    def bounds(self, column: str) -> tuple[Value, Value] | None:
+        """The least and the greatest value that the column may hold, if the files state them."""
+        zones = self._zones(self._units, column)
+        if zones is None or not zones.may_hold_value.any():
+            return None
+        low, high = (ends.filter(zones.may_hold_value) for ends in (zones.low, zones.high))
+        if low.null_count or high.null_count:
+            return None
+        least = cols.to_values(low.slice(pc.index(low, pc.min(low)).as_py(), 1))[0]
+        return least, cols.to_values(high.slice(pc.index(high, pc.max(high)).as_py(), 1))[0]
+
+    def estimated_distinct(self, column: str) -> int | None:
+        if column in self.file_types:
+            return len(self.source.files)
+        if self.columns[column] not in (BIGINT, DATE, BOOLEAN):
+            return None
+        match self.bounds(column):
+            case (int(low), int(high)):
+                return min(high - low + 1, self.estimated_rows)
+        return None
+
+    def splits(self, count: int, condition: Condition = ALWAYS) -> list[Split]:
+        """About `count` even shares, in file order, of the parts that may match the condition."""
+        units = self.format.units(self.source.files, count) if count > 1 else self._units
+        kept = np.arange(len(units.pieces))
+        if condition != ALWAYS:
+            kept = kept[might_match(condition, lambda name: self._zones(units, name), len(kept))]
+        weights = np.array(units.weights, float)[kept] + 1e-9
+        shares = ((np.cumsum(weights) - weights / 2) * count // weights.sum()).tolist()
+        pairs = zip(shares, (units.pieces[at] for at in kept), strict=True)
+        return [
+            Split(self.key, self.format, self.schema, self.file_types, tuple(p for _, p in share))
+            for _, share in groupby(pairs, lambda pair: pair[0])
+        ]
+
+    @cached_property
+    def _units(self) -> Units:
+        return self.format.units(self.source.files, 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_units"}
+
+    def _zones(self, units: Units, name: str) -> Zones | None:
+        if name not in self.file_types:
+            return units.zones_of(self.schema.aliases.get(name, name), self.columns[name])
+        files = [piece.file for piece in units.pieces]
+        values = file_columns.values_of(files, {name: self.columns[name]}, self.schema.rules.zone)
+        valid = cols.truth(values[name].is_valid())
+        return Zones(values[name], values[name], ~valid, valid)
+
+
+def resolve(
+    source: Mapping[str, Any],
+    format: Mapping[str, Any] | None,
+    declared: Types | None,
+    directory: str,
+    widened: Mapping[str, Types],
+    zone: str = "UTC",
+) -> External:
+    """EXTERN. Without a format, the files' names tell it; without types, their content does."""
+    key = _key_of(source, format, declared and {name: str(kind) for name, kind in declared.items()})
+    return _external(key, source_described(source, directory), format, declared, widened, zone)
+
+
+def resolve_path(
+    text: str, directory: str, widened: Mapping[str, Types], zone: str = "UTC"
+) -> External:
+    """A path, a URL or a pattern that stands where a table's name would."""
+    return _external(_key_of(text), source_at(text, directory), None, None, widened, zone)
+
+
+def resolve_function(
+    name: str,
+    arguments: Mapping[str, Any],
+    declared: Types | None,
+    directory: str,
+    widened: Mapping[str, Types],
+    zone: str = "UTC",
+) -> External:
+    """One of Druid's table functions, such as `localfiles`."""
+    source, format = described(name, arguments, declared and list(declared))
+    return resolve(source, format, declared, directory, widened, zone)
+
+
+def _key_of(*description: object) -> str:
+    return hashlib.sha256(json.dumps(description, default=str).encode()).hexdigest()[:16]
+
+
+def _external(
+    key: str,
+    source: Source,
+    description: Mapping[str, Any] | None,
+    declared: Types | None,
+    widened: Mapping[str, Types],
+    zone: str,
+) -> External:
+    if declared is not None and len(declared) > MAX_COLUMNS:
+        raise invalid(f"At most {MAX_COLUMNS} columns can be declared, not {len(declared)}.")
+    format, rules = chosen_format(description, source.files, zone)
+    own = None if declared is None else _without(declared, source.system_fields)
+    survey = format.survey(source.files, None if own is None else list(own))
+    offered = survey.field_names()
+    folders = file_columns.folder_types(source.files, offered, zone)
+    file_types = dict.fromkeys(source.system_fields, VARCHAR) | folders
+    if declared is None:
+        schema, notes = inferred_schema(survey, widened.get(key, {}), rules)
+        file_types = _without(file_types, list(schema.types))
+        columns = schema.columns | file_types
+        if not schema.types:
+            raise _no_columns(source, survey.first_fault())
+    else:
+        file_types = {name: declared[name] for name in file_types if name in declared}
+        stored = _without(declared, list(file_types))
+        schema, notes = declared_schema(survey, stored, widened.get(key, {}), rules)
+        columns = {**declared, **schema.columns}
+    warnings = (*survey.notes, *notes)
+    return External(
+        key, source, survey.format, schema, file_types, columns, survey.rows, survey.bytes, warnings
+    )
+
+
+def _without(types: Types, names: Sequence[str]) -> dict[str, SqlType]:
+    excluded = set(names)
+    return {name: kind for name, kind in types.items() if name not in excluded}
+
+
+def _no_columns(source: Source, fault: object) -> Exception:
+    cause = fault or f"{source.files[0].uri} holds no field."
+    return invalid(f"No column can be inferred: {cause}")

@@ -1,0 +1,130 @@
+"""CSV and TSV."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ingest.formats import blocks
+from ingest.formats.base import EVERYTHING, Piece, Records, Request, Survey, Units, by_folded_name
+from ingest.formats.blocks import Block, BlockPlaces
+from ingest.formats.layout import Layout, find_layout, without_bom
+from ingest.formats.options import DelimitedOptions
+from ingest.formats.tokenizer import STRAY_QUOTE, tokenize
+from ingest.sources.files import File
+from ingest.values.cells import Cells
+from segments import columns
+
+_REMEMBERED_LAYOUTS = 16
+
+
+@dataclass(frozen=True)
+class Delimited:
+    options: DelimitedOptions
+    declared: tuple[str, ...] | None = None
+    layouts: tuple[Layout, ...] = ()  # Those that the survey found.
+    chooses_dictionaries = False
+
+    def describe(self) -> str:
+        return self.options.type
+
+    def survey(self, files: Sequence[File], declared: Sequence[str] | None) -> Survey:
+        told = replace(self, declared=None if declared is None else tuple(declared))
+        layouts: list[Layout] = []
+        sample = blocks.sample_of(
+            files, lambda pieces, size: told._read(pieces, EVERYTHING, layouts, size)
+        )
+        return Survey(
+            replace(told, layouts=tuple(layouts)),
+            sample.rows,
+            sample.bytes,
+            sample.records,
+            notes=tuple(note for layout in layouts for note in layout.notes),
+        )
+
+    def units(self, files: Sequence[File], count: int) -> Units:
+        return blocks.byte_units(files, count, splittable=not self.options.encoding)
+
+    def read(self, pieces: Sequence[Piece], request: Request) -> Iterator[Records]:
+        found = self._read(pieces, request, list(self.layouts), blocks.BLOCK_BYTES)
+        return (records for records, _ in found)
+
+    def _read(
+        self, pieces: Sequence[Piece], request: Request, layouts: list[Layout], block_bytes: int
+    ) -> Iterator[tuple[Records, int]]:
+        for block in blocks.merged(self._blocks(pieces, layouts, block_bytes), block_bytes):
+            yield self._records(block, request), block.size
+
+    def _blocks(
+        self, pieces: Sequence[Piece], layouts: list[Layout], block_bytes: int
+    ) -> Iterator[Block[Layout]]:
+        for source in blocks.opened(pieces, self.options.encoding):
+            file = source.piece.file
+            head = without_bom(source.head, file.uri)
+            if not head.strip():
+                continue
+            layout = next((each for each in layouts if self._describes(each, head)), None)
+            if layout is None:
+                layout = find_layout(head, file.uri, self.options, self.declared)
+                if len(layouts) < _REMEMBERED_LAYOUTS:
+                    layouts.append(layout)
+            if not layout.names:
+                continue
+            skip = len(source.head) - len(head) + len(layout.preamble)
+            if skip >= len(source.head) and not source.stream and not source.piece.start:
+                yield blocks.empty_block(file, layout)  # A header alone still names the columns.
+            yield from blocks.blocks_of(source, layout, min(skip, len(source.head)), block_bytes)
+
+    def _describes(self, layout: Layout, head: bytes) -> bool:
+        """Whether a file is laid out like an earlier one, as most files of a source are."""
+        if not head.startswith(layout.preamble):
+            return False
+        if layout.has_header:
+            return True
+        start = len(layout.preamble)
+        first = head[start : head.find(layout.newline, start)]
+        alike = first.count(layout.delimiter) + 1 >= len(layout.names) and b"\r" not in first[:-1]
+        return alike and bool(self.options.columns or not _is_wordy(first, layout))
+
+    def _records(self, block: Block[Layout], request: Request) -> Records:
+        layout = block.layout
+        width = len(layout.names)
+        tokens = tokenize(block.padded, block.line_count, layout, width)
+        data = block.padded.view()
+        data.flags.writeable = False
+        spelled = by_folded_name(self.declared or (), layout.names)
+        renamed = {found: wanted for wanted, found in spelled.items()}
+        fields = {}
+        for at, found in enumerate(layout.names):
+            if request.wants(name := renamed.get(found, found)):
+                cells = Cells(data, tokens.starts[at], tokens.lengths[at], layout.spellings[at])
+                fields[name] = self._with_nulls(cells)
+        faults = [
+            (start, stop, _complaint(count, layout), 0 <= count < width)
+            for start, stop, count in tokens.faults.tolist()
+        ]
+        places = BlockPlaces(block, tokens.records)
+        return Records(len(tokens.records), fields, places, block.bad_records(faults))
+
+    def _with_nulls(self, cells: Cells) -> Cells:
+        if not self.options.null_values:
+            return cells
+        markers = pa.array(self.options.null_values, pa.large_string())
+        marked = columns.truth(pc.is_in(cells.unchecked_text(), markers))
+        return replace(cells, lengths=np.where(marked, np.int32(-1), cells.lengths))
+
+
+def _is_wordy(line: bytes, layout: Layout) -> bool:
+    """Whether a line could be a header: none of its fields starts with a digit."""
+    return not any(value.lstrip(b'" -')[:1].isdigit() for value in line.split(layout.delimiter))
+
+
+def _complaint(count: int, layout: Layout) -> str:
+    if count == STRAY_QUOTE:
+        return 'has text after a closing quote; a quote inside quotes is written twice ("")'
+    fields = "1 field" if count == 1 else f"{count} fields"
+    return f"has {fields} separated by {layout.delimiter.decode()!r}, not {len(layout.names)}"

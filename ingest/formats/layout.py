@@ -1,0 +1,275 @@
+"""How one delimited file is laid out: its separator, its title, its header and its numbers."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from ingest.errors import MAX_COLUMNS, unreadable
+from ingest.formats.framing import LINE_FEED, RETURN
+from ingest.formats.options import DelimitedOptions
+from ingest.formats.tokenizer import Dialect
+from ingest.values.cells import Spelling, matching
+from ingest.values.numbers import grouped_number
+
+DRUID_LIST_DELIMITER = "\x01"
+_SEPARATORS = ",;\t|"
+_LOOKED_AT = 1000  # Records.
+_SNIFFED_LINES, _SNIFFED_CHARACTERS = 40, 16_000
+_DATUM = re.compile(
+    r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?|\d+[-/.]\d+[-/.]\d+(?:[T ].*)?|(?i:true|false)"
+)
+
+
+@dataclass(frozen=True)
+class Layout(Dialect):
+    names: tuple[str, ...] = ()
+    spellings: tuple[Spelling, ...] = ()
+    has_header: bool = False
+    # What comes before the first record, less a byte order mark. Files that start alike are alike.
+    preamble: bytes = field(default=b"", compare=False)
+    notes: tuple[str, ...] = field(default=(), compare=False)
+
+
+class _Row(NamedTuple):
+    fields: list[str]
+    lines: int  # Up to its end.
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(value.strip()) for value in self.fields)
+
+
+def without_bom(head: bytes, uri: str) -> bytes:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise unreadable(uri, 'it is not UTF-8 text; name its "encoding" in the input format')
+    return head.removeprefix(codecs.BOM_UTF8)
+
+
+def newline_of(head: bytes) -> int:
+    """A carriage return ends lines only where no line feed does."""
+    outside_quotes = re.sub(rb'"[^"]*"', b"", head[: 1 << 16]) if RETURN in head else b""
+    return (
+        RETURN if RETURN in outside_quotes[:-1] and LINE_FEED not in outside_quotes else LINE_FEED
+    )
+
+
+def find_layout(
+    head: bytes, uri: str, options: DelimitedOptions, declared: Sequence[str] | None
+) -> Layout:
+    newline = newline_of(head)
+    lines = [line + bytes([newline]) for line in head.split(bytes([newline]), 20 * _LOOKED_AT)]
+    if len(lines) > _SNIFFED_LINES:
+        lines.pop()  # It may be cut short.
+    skipped = options.skip_header_rows or 0
+    if skipped > len(lines) > _SNIFFED_LINES:
+        raise unreadable(uri, f"at most its first {len(lines)} lines can be skipped")
+    text = [line.decode(errors="replace").rstrip("\r\n") + "\n" for line in lines[skipped:]]
+    dialect = _dialect(text, options, newline)
+    rows = [row for row in _rows(text, dialect) if row.filled]
+
+    header = options.find_columns_from_header
+    header = options.has_header_row if header is None else header
+    notes: list[str] = []
+    consumed = 0
+    if header is None and options.columns:
+        header = False
+    if header is not False and rows:
+        titles = _title_rows(rows, declared) if options.skip_header_rows is None else 0
+        if titles:
+            consumed = rows[titles - 1].lines
+            notes.append(f"{uri}: the text above the header, to line {consumed}, is skipped.")
+        rows = rows[titles:]
+        header = header or not _is_data(rows, declared)
+    if header and rows:
+        consumed, names, rows = rows[0].lines, _header_names(rows, uri), rows[1:]
+    else:
+        unnamed = [f"column_{number + 1}" for number in range(_usual_width(rows))]
+        names = list(options.columns or declared or unnamed)
+        if header is False and options.find_columns_from_header is None and not options.columns:
+            notes.append(f"{uri}: the first line holds data, so it is not taken as a header.")
+    preamble = b"".join(lines[: skipped + consumed])
+    if len(names) > MAX_COLUMNS:
+        raise unreadable(uri, f"it has {len(names)} columns, and the limit is {MAX_COLUMNS}")
+    if header and any("\ufffd" in name or "\0" in name for name in names):
+        raise unreadable(
+            uri, 'its header is not UTF-8 text; name its "encoding" in the input format'
+        )
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        advice = 'give "columns" and "skipHeaderRows" in the input format'
+        raise unreadable(uri, f'it has two columns named "{repeated[0]}"; {advice}')
+    spellings, doubts = _spellings(rows, names, dialect, options)
+    return Layout(
+        **vars(dialect),
+        names=tuple(names),
+        spellings=spellings,
+        has_header=bool(header and consumed),
+        preamble=preamble,
+        notes=(*notes, *(f"{uri}: {doubt}" for doubt in doubts)),
+    )
+
+
+def _dialect(lines: list[str], options: DelimitedOptions, newline: int) -> Dialect:
+    delimiter = options.delimiter or ("\t" if options.type == "tsv" else ",")
+    if not options.delimiter and options.type == "csv":
+        delimiter = _sniffed_separator(lines, len(options.columns or ())) or delimiter
+    skips_empty_rows = options.skip_empty_rows
+    dialect = Dialect(
+        newline,
+        ord(delimiter) if options.type == "csv" else None,
+        delimiter.encode(),
+        skips_empty_rows=not options.columns if skips_empty_rows is None else skips_empty_rows,
+    )
+    if delimiter == "\t" and not options.delimiter and not _is_well_quoted(lines):
+        dialect = replace(dialect, quotes_after=None)  # Many writers of tabs never quote.
+    if options.type == "csv" and not options.columns:
+        later = [value for row in _rows(lines, dialect, 20) for value in row.fields[1:] if value]
+        spaced = len(later) > 1 and all(value.startswith(" ") for value in later)
+        dialect = replace(dialect, skips_spaces=spaced)
+    return dialect
+
+
+def _sniffed_separator(lines: list[str], stated_width: int) -> str | None:
+    sample = "".join(islice((line for line in lines if line.strip()), _SNIFFED_LINES))
+    sample = sample[: sample.rfind("\n", 0, _SNIFFED_CHARACTERS) + 1 or _SNIFFED_CHARACTERS]
+    unquoted = re.sub(r'"[^"]*"', "", sample)
+    candidates = [separator for separator in _SEPARATORS if separator in unquoted]
+    if stated_width == 1 or not candidates:
+        return None
+    if len(candidates) > 1:
+        import clevercsv
+
+        found = clevercsv.Sniffer().detect(sample, delimiters=candidates)
+        candidates = [found.delimiter] if found and found.delimiter else []
+    # A list of one column has separators in some of its values, but not in its first lines.
+    splits = [candidate in line for candidate in candidates for line in unquoted.splitlines()]
+    return candidates[0] if 2 * sum(splits) > len(splits) or any(splits[:1]) else None
+
+
+def _is_well_quoted(lines: list[str]) -> bool:
+    text = re.sub(r'(?<![^\t\n]) *"(?:[^"\t]|"")*+"(?=[\t\n])', "", "".join(lines[:_LOOKED_AT]))
+    text = re.sub(r'(?<![^\t\n]) *"(?:[^"\n]|"")*+"(?=[\t\n])', "", text)
+    return re.search(r'(?<![^\t\n]) *"', text) is None
+
+
+def _rows(lines: list[str], dialect: Dialect, count: int = _LOOKED_AT) -> list[_Row]:
+    delimiter = dialect.delimiter.decode()
+    if dialect.quotes_after is None:
+        return [_Row(line[:-1].split(delimiter), at) for at, line in enumerate(lines[:count], 1)]
+    text = io.StringIO("".join(lines[: 20 * count]).replace("\r", " "), newline="\n")
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=dialect.skips_spaces)
+    rows: list[_Row] = []
+    try:
+        rows.extend(_Row(fields, reader.line_num) for fields in islice(reader, count))
+    except csv.Error:  # A field too long for this reader: what came before it has to do.
+        rows = rows or [_Row(lines[0][:-1].split(delimiter), 1)]
+    return rows
+
+
+def _usual_width(rows: Sequence[_Row]) -> int:
+    widths = Counter(len(row.fields) for row in rows)
+    width = max(widths, key=lambda each: (widths[each], each), default=0)
+    trailing = width > 1 and not any(any(row.fields[width - 1 :]) for row in rows)
+    return width - trailing
+
+
+def _title_rows(rows: Sequence[_Row], declared: Sequence[str] | None) -> int:
+    """How many rows precede the header. A title is narrower than the table, or has one cell."""
+    width = _usual_width(rows)
+    for count, row in enumerate(rows[:20]):
+        lone = row.filled == 1 and bool(row.fields[0].strip())
+        is_title = row.fields[0].startswith("#") and len(row.fields) != width
+        is_title |= width > 1 and (lone or len(row.fields) < width or 2 * row.filled < width - 1)
+        if not is_title:
+            return count if _is_header(rows[count:], declared) else 0
+    return 0
+
+
+def _names_any(row: _Row, declared: Sequence[str] | None) -> bool:
+    folded = {value.strip().casefold() for value in row.fields}
+    return any(name.casefold() in folded for name in declared or ())
+
+
+def _is_header(rows: Sequence[_Row], declared: Sequence[str] | None) -> bool:
+    return _names_any(rows[0], declared) or not _is_data(rows, declared)
+
+
+def _is_data(rows: Sequence[_Row], declared: Sequence[str] | None) -> bool:
+    """Whether the first row plainly holds data: numbers or dates wherever the later rows do."""
+    if _names_any(rows[0], declared):
+        return False
+    first = [value.strip() for value in rows[0].fields]
+    typed = [bool(_DATUM.fullmatch(value)) for value in first]
+    years = [int(value) for value in first if re.fullmatch(r"(?:19|20)\d\d", value)]
+    if len(years) == sum(typed) > 1 and years == list(range(years[0], years[0] + len(years))):
+        return False  # A table with a column for each year.
+    for at, value in enumerate(first):
+        below = [row.fields[at].strip() for row in rows[1:50] if at < len(row.fields)]
+        if (
+            value
+            and not typed[at]
+            and any(below)
+            and all(map(_DATUM.fullmatch, filter(None, below)))
+        ):
+            return False
+    return any(typed)
+
+
+def _header_names(rows: Sequence[_Row], uri: str) -> list[str]:
+    names = [name.strip() for name in rows[0].fields]
+    while not names[-1] and not any(any(row.fields[len(names) - 1 :]) for row in rows[1:]):
+        names.pop()
+    return [name or f"column_{number}" for number, name in enumerate(names, 1)]
+
+
+def _spellings(
+    rows: Sequence[_Row], names: Sequence[str], dialect: Dialect, options: DelimitedOptions
+) -> tuple[tuple[Spelling, ...], list[str]]:
+    """Each column's decimal mark, and a note on each column where that is a guess."""
+    plain = Spelling(
+        list_delimiter=options.list_delimiter or DRUID_LIST_DELIMITER,
+        numbers_in_json=options.try_parse_numbers,
+    )
+    if options.decimal_separator:
+        stated = replace(plain, decimal_mark=options.decimal_separator, grouped=True)
+        return (stated,) * len(names), []
+    whole = [row.fields[: len(names)] for row in rows if len(row.fields) >= len(names)]
+    values = pa.array([value.strip() for row in whole for value in row], pa.large_string())
+
+    def columns_with(pattern: str) -> list[bool]:
+        found = matching(values, pattern).reshape(len(whole), len(names)).any(axis=0)
+        return list(found.tolist())
+
+    # Only a number with both marks, or a fraction that is not three digits, leaves no doubt.
+    both = {mark: columns_with(rf"{grouped_number(mark)[:-1]}") for mark in ".,"}
+    fraction = {
+        mark: columns_with(rf"-?(?:\d+[{mark}](?:\d\d?|\d{{4,}})|(?:0|\d{{4,}})[{mark}]\d+)")
+        for mark in ".,"
+    }
+    either = {mark: columns_with(rf"-?[1-9]\d?\d?[{mark}]\d{{3}}") for mark in ".,"}
+    semicolons = dialect.delimiter == b";"
+    points = any(both["."]) or any(fraction["."])
+    commas = any(both[","]) or (
+        dialect.delimiter != b"," and (any(fraction[","]) or (semicolons and any(either[","])))
+    )
+    usual = "," if commas or (semicolons and not points and not any(either["."])) else "."
+    spellings, doubts = [], []
+    for at, name in enumerate(names):
+        mark = "," if both[","][at] else "." if both["."][at] or fraction["."][at] else usual
+        grouped = both[mark][at] or (mark == "," and commas) or any(both[mark])
+        spellings.append(replace(plain, decimal_mark=mark, grouped=grouped))
+        if mark == "." and semicolons and either["."][at] and not points:
+            doubts.append(
+                f'the points in "{name}" are read as decimal points. If they set thousands apart,'
+                ' give "decimalSeparator": "," in the input format.'
+            )
+    return tuple(spellings), doubts

@@ -1,0 +1,70 @@
+"""Druid's S3 settings as the options of s3fs."""
+
+from typing import Any
+from urllib.parse import quote
+
+from ingest.errors import invalid
+from ingest.sources.files import blamed_on
+from ingest.sources.options import S3Options, revealed
+
+
+def s3fs_options(options: S3Options) -> dict[str, Any]:
+    """Without keys, AWS's usual environment variables, files and roles apply."""
+    given, endpoint = options.properties, options.endpoint_config
+    keys = {
+        "key": revealed(given.access_key_id),
+        "secret": revealed(given.secret_access_key),
+        "token": revealed(given.session_token),
+    }
+    if (keys["key"] is None) != (keys["secret"] is None):
+        raise invalid("S3 needs accessKeyId and secretAccessKey together.")
+    url = endpoint.url
+    if url and "://" not in url:
+        url = f"{options.client_config.protocol}://{url}"
+    if url and "@" in url:
+        raise invalid('An S3 endpoint cannot hold credentials: give them in "properties".')
+    config: dict[str, Any] = {}
+    if options.client_config.enable_path_style_access:
+        config["s3"] = {"addressing_style": "path"}
+    if proxy := options.proxy_config:
+        user, password = (
+            quote(part or "", "") for part in (proxy.username, revealed(proxy.password))
+        )
+        address = f"http://{f'{user}:{password}@' if user else ''}{proxy.host}:{proxy.port}"
+        config["proxies"] = {"http": address, "https": address}
+    if given.assume_role_arn:
+        keys = _assumed_keys(options, keys, url, config)
+    return {
+        **keys,
+        "anon": given.anonymous,
+        "endpoint_url": url,
+        "client_kwargs": {"region_name": endpoint.signing_region}
+        if endpoint.signing_region
+        else {},
+        "config_kwargs": config,
+    }
+
+
+def _assumed_keys(
+    options: S3Options, keys: dict[str, str | None], url: str | None, config: dict[str, Any]
+) -> dict[str, str | None]:
+    import botocore.config
+    import botocore.session
+
+    given = options.properties
+    external = (
+        {"ExternalId": given.assume_role_external_id} if given.assume_role_external_id else {}
+    )
+    with blamed_on(f"S3 as the role {given.assume_role_arn}"):
+        client = botocore.session.get_session().create_client(
+            "sts",
+            region_name=options.endpoint_config.signing_region,
+            endpoint_url=None if url and ".amazonaws.com" in url else url,
+            aws_access_key_id=keys["key"],
+            aws_secret_access_key=keys["secret"],
+            aws_session_token=keys["token"],
+            config=botocore.config.Config(**config),
+        )
+        role = client.assume_role(RoleArn=given.assume_role_arn, RoleSessionName="msq", **external)
+    names = {"key": "AccessKeyId", "secret": "SecretAccessKey", "token": "SessionToken"}
+    return {key: role["Credentials"][name] for key, name in names.items()}

@@ -1,0 +1,120 @@
+"""Objects in S3, and in any other store that fsspec has a package for."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import IO, Any
+
+from ingest.errors import invalid
+from ingest.sources import globs
+from ingest.sources.files import File, blamed_on, changed
+
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "modify", "last_modified")
+# The others wrap local files or other URLs, run code, or are read through another source.
+_PROTOCOLS = "s3 s3a gs gcs az abfs abfss adl hdfs webhdfs oss oci ftp sftp smb memory".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ObjectStore:
+    protocol: str
+    options: str = "{}"  # fsspec's, as JSON so that the store is hashable.
+    is_remote = True
+
+    @property
+    def filesystem(self) -> Any:
+        return _filesystem(self.protocol, self.options)
+
+    def open(self, file: File) -> IO[bytes]:
+        # s3fs holds every later request of this stream to the ETag that it sees here.
+        stream: IO[bytes] = self.filesystem.open(file.address, "rb", block_size=8 << 20)
+        details = getattr(stream, "details", None) or self.filesystem.info(file.address)
+        if _version(details) != file.version:
+            stream.close()
+            raise changed(file)
+        return stream
+
+    def file_at(self, path: str) -> File:
+        found = self._object_at(path)
+        if found is None:
+            raise invalid(f"There is no object {self.protocol}://{path}.")
+        return found
+
+    def files_with_prefix(self, prefix: str) -> list[File]:
+        """As in S3, a prefix need not end at a slash."""
+        folder, _, start = prefix.rpartition("/") if "/" in prefix else (prefix, "", "")
+        narrowing = {"prefix": start} if start and self.protocol == "s3" else {}
+        with blamed_on(f"{self.protocol}://{prefix}"):
+            listing = self.filesystem.find(folder, detail=True, **narrowing)
+        found = {name.lstrip("/"): details for name, details in listing.items()}
+        folder = folder.strip("/")
+        return [
+            self._file(details)
+            for name, details in sorted(found.items())
+            if name.startswith(f"{folder}/{start}")
+            and details["size"]
+            and not globs.is_hidden(name[len(folder) + 1 :])
+        ]
+
+    def files_named(self, path: str) -> list[File]:
+        """An object, the objects in a folder, or those that match a pattern."""
+        if not globs.has_wildcard(path):
+            found = self._object_at(path)
+            return [found] if found else self.files_with_prefix(path.rstrip("/") + "/")
+        folder = globs.fixed_folder(path)
+        if not folder:
+            raise invalid("The name of a bucket cannot hold a wildcard.")
+        matches = globs.matcher(path.lstrip("/"))
+        return [
+            file for file in self.files_with_prefix(folder) if matches(file.address.lstrip("/"))
+        ]
+
+    def _object_at(self, path: str) -> File | None:
+        with blamed_on(f"{self.protocol}://{path}"):
+            try:
+                details = self.filesystem.info(path)
+            except FileNotFoundError:
+                return None
+        return self._file(details) if details["type"] == "file" else None
+
+    def _file(self, details: Mapping[str, Any]) -> File:
+        name = details["name"]
+        bucket, _, key = name.lstrip("/").partition("/")
+        uri = f"{self.protocol}://{bucket}/{key}"
+        return File(self, name, uri, key, details["size"], _version(details), bucket)
+
+
+def store_of(uri: str, options: Mapping[str, Any] | None = None) -> tuple[ObjectStore, str]:
+    """The store that a URI names, and the path within it."""
+    protocol, separator, path = uri.partition("://")
+    if not separator or protocol not in _PROTOCOLS:
+        known = ", ".join(f"{name}://" for name in _PROTOCOLS)
+        raise invalid(f"The URI of an object must start with one of {known}.")
+    if protocol in ("s3", "s3a"):
+        if "@" in path.partition("/")[0]:
+            raise invalid('An S3 URI cannot hold credentials: give them in "properties".')
+        return ObjectStore("s3", json.dumps(options or {})), path
+    kind = _filesystem_class(protocol)
+    settings = {**kind._get_kwargs_from_urls(uri), **(options or {})}  # The host and the login.
+    return ObjectStore(protocol, json.dumps(settings)), kind._strip_protocol(uri)
+
+
+def _version(details: Mapping[str, Any]) -> str:
+    stamp = next((details[key] for key in _VERSION_KEYS if key in details), "")
+    return f"{details['size']}:{stamp}"
+
+
+def _filesystem_class(protocol: str) -> Any:
+    import fsspec
+
+    try:
+        return fsspec.get_filesystem_class(protocol)
+    except ImportError as error:
+        raise invalid(f"{protocol}:// needs a package that is not installed. {error}") from None
+
+
+@lru_cache(maxsize=16)
+def _filesystem(protocol: str, options: str) -> Any:
+    return _filesystem_class(protocol)(**json.loads(options), use_listings_cache=False)

@@ -1,0 +1,97 @@
+"""One task's share of an external source, and how it becomes batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ingest import file_columns
+from ingest.bad_rows import BadRows
+from ingest.errors import NeedsWiderTypes
+from ingest.formats.base import Format, Piece, Records
+from ingest.schema import Schema
+from segments import columns as cols
+from segments.batch import BATCH_ROWS, Batch
+from segments.numbering import TextNumbering
+from segments.types import VARCHAR, SqlType
+
+_BATCH_BYTES = 32 << 20
+_FEWEST_ROWS_TO_ENCODE = 1024
+_ROWS_PER_VALUE = 4  # With fewer, a dictionary costs more than it saves.
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    key: str
+    format: Format
+    schema: Schema
+    file_types: Mapping[str, SqlType]  # Of the columns that have one value for each file.
+    pieces: tuple[Piece, ...]
+
+    def read(self, columns: Sequence[str], bad_rows: BadRows) -> Iterator[Batch]:
+        types = self.schema.columns
+        few_valued = {name for name in columns if types.get(name) == VARCHAR}
+        for batch in _joined(self._converted(columns, bad_rows)):
+            if batch.rows >= _FEWEST_ROWS_TO_ENCODE and not self.format.chooses_dictionaries:
+                encoded = {name: _encoded(batch[name]) for name in few_valued}
+                few_valued = {
+                    name for name, column in encoded.items() if cols.is_dictionary(column)
+                }
+                batch = batch.with_columns(encoded)
+            yield batch
+
+    def _converted(self, columns: Sequence[str], bad_rows: BadRows) -> Iterator[Batch]:
+        stored = [name for name in columns if name not in self.file_types]
+        wider: dict[str, SqlType] = {}
+        for records in self.format.read(self.pieces, self.schema.request(stored)):
+            batch, keep, bad = self.schema.converted(records, stored, wider)
+            if wider:  # Reading on finds the other changes, which would each cost another try.
+                continue
+            bad_rows.add(bad)
+            if len(stored) < len(columns):
+                batch = batch.with_columns(self._file_columns(records, columns)).select(columns)
+            yield batch if keep is None else batch.filter(keep)
+        if wider:
+            raise NeedsWiderTypes(self.key, wider)
+
+    def _file_columns(self, records: Records, columns: Sequence[str]) -> dict[str, pa.Array]:
+        types = {name: self.file_types[name] for name in columns if name in self.file_types}
+        values = file_columns.values_of(records.places.files, types, self.schema.rules.zone)
+        numbers = records.places.file_numbers(np.arange(records.rows))
+        return {
+            name: cols.from_codes(numbers, column)
+            if cols.is_text(column) and not column.null_count
+            else column.take(numbers)
+            for name, column in values.items()
+        }
+
+
+def _joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+    waiting: list[Batch] = []
+    rows = size = 0
+    for batch in filter(lambda batch: batch.rows, batches):
+        if waiting and rows + batch.rows > BATCH_ROWS:
+            yield Batch.concat(waiting)
+            waiting, rows, size = [], 0, 0
+        waiting.append(batch)
+        rows += batch.rows
+        size += sum(column.get_total_buffer_size() for column in batch.columns.values())
+        if 2 * batch.rows > BATCH_ROWS or size > _BATCH_BYTES:
+            yield from Batch.concat(waiting).pieces()
+            waiting, rows, size = [], 0, 0
+    if waiting:
+        yield Batch.concat(waiting)
+
+
+def _encoded(text: pa.Array) -> pa.Array:
+    if cols.is_dictionary(text):
+        return text
+    numbering = TextNumbering(*cols.text_parts(text))
+    if len(numbering.first_rows) * _ROWS_PER_VALUE > len(text):
+        return text
+    without_nulls = cols.from_text_parts(*cols.text_parts(text))
+    dictionary = cols.take(without_nulls, numbering.first_rows)
+    return cols.from_codes(numbering.ids, dictionary, cols.validity(text))

@@ -1,0 +1,1 @@
+"""How the raw values of any format become columns of SQL types."""

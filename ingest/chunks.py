@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from segments.calendar import Buckets, Period, civil, zone_named
+from segments.calendar.periods import UNIT_PERIODS
 from segments.errors import Error
 from segments.kernel import Vector
 
@@ -20,16 +21,7 @@ _PERIODS = (
     *("PT1S", "PT1M", "PT5M", "PT10M", "PT15M", "PT30M", "PT1H", "PT3H", "PT6H", "PT8H"),
     *("P1D", "P1W", "P1M", "P3M", "P1Y"),
 )
-_KEYWORDS = {
-    "SECOND": "PT1S",
-    "MINUTE": "PT1M",
-    "HOUR": "PT1H",
-    "DAY": "P1D",
-    "WEEK": "P1W",
-    "MONTH": "P1M",
-    "QUARTER": "P3M",
-    "YEAR": "P1Y",
-}
+_KEYWORDS = {unit: period for unit, period in UNIT_PERIODS.items() if period in _PERIODS}
 
 
 @dataclass(frozen=True, slots=True)

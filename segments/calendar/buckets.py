@@ -18,7 +18,7 @@ from segments.kernel import Vector
 _FIRST_MONDAY = -3 * DAY
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Buckets:
     """Boundaries at every whole number of periods from an origin.
 
@@ -28,7 +28,7 @@ class Buckets:
 
     period: Period
     zone: Zone = UTC
-    origin: int | None = None
+    origin: Vector | None = None  # One for all times, or one for each.
 
     def __post_init__(self) -> None:
         parts = (self.period.months, self.period.days, self.period.micros)
@@ -50,6 +50,10 @@ class Buckets:
     def _boundary_near(self, times: Vector, after: int) -> Vector:
         low, high = civil.span(times)
         length = self.period.fixed_length(self.zone)
+        if len(self._origin) > 1 and length is not None:
+            return times - civil.remainder(times - self._origin, length) + after * length
+        if len(self._origin) > 1:
+            return self._boundaries(self._numbers(times) + after)
         if length is None:
             first, last = self._numbers(np.array([low, high]))
             if last - first > 2 * len(times):
@@ -58,7 +62,7 @@ class Buckets:
             return step_values(times, low, high, boundaries[1:-1], boundaries[after:])
         if self.origin is None and not self.zone.is_fixed and HOUR % length == 0:
             return self._on_clock(times, length, after)
-        phase = self._origin % length
+        phase = int(self._origin[0]) % length
         found = times // length if not phase else (times - phase) // length
         found *= length
         if phase or after:
@@ -90,20 +94,20 @@ class Buckets:
         return np.array([_FIRST_MONDAY if self.period.in_weeks else 0])
 
     @cached_property
-    def _origin(self) -> int:
+    def _origin(self) -> Vector:
         if self.origin is not None:
-            return self.origin
-        return int(self.zone.to_instants(self._local_origin)[0])
+            return civil.checked(self.origin)
+        return self.zone.to_instants(self._local_origin)
 
     def _boundaries(self, numbers: Vector) -> Vector:
         """The instants that lie so many periods from the origin."""
         if self.origin is not None:
-            return shift(np.array([self.origin]), self.period, numbers, self.zone)
+            return shift(self.origin, self.period, numbers, self.zone)
         days = shift_days(self._local_origin // DAY, self.period, numbers)
         return self.zone.to_instants(days * DAY) + numbers * self.period.micros
 
     def _numbers(self, times: Vector) -> Vector:
-        """The number of each time's bucket: a guess from the mean length, put right step by step."""
+        """The number of each time's bucket: a guess from the mean length, then put right."""
         numbers = (times - self._origin) // self.period.mean_length
         while (late := self._boundaries(numbers) > times).any():
             numbers -= late

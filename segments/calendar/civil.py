@@ -50,6 +50,12 @@ def checked(times: Vector) -> Vector:
     return times
 
 
+def checked_days(days: Vector) -> Vector:
+    if len(days) and (days.min() < EARLIEST // DAY or days.max() > LATEST // DAY):
+        raise out_of_range()
+    return days
+
+
 def scaled(counts: Vector, unit: int) -> Vector:
     """`counts * unit`, refused if it is longer than the whole calendar."""
     if (

@@ -120,7 +120,7 @@ def _parse(
 
         if end - at > 16 and data[at + 16] == _COLON:
             date, time = load_word(data, at) ^ _DATE_SHAPE, load_word(data, at + 8) ^ _TIME_SHAPE
-            # Adding the slack sets a byte's high bit if it is more than a digit away from its shape.
+            # The slack sets a byte's high bit if it is more than a digit away from its shape.
             stray = (date | (date + _DATE_SLACK) | time | (time + _TIME_SLACK)) & _HIGH_BITS
             between = (np.int64(time) >> 16) & 255
             if stray == 0 and (between == 0 or between == _SPACE_FOR_T):

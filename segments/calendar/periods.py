@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
 
 import numpy as np
@@ -20,6 +21,21 @@ _PERIOD = re.compile(
     rf"(?:T(?=.)(?:{_N}H)?(?:{_N}M)?(?:{_N}(?:[.,]([0-9]{{1,6}}))?S)?)?",
     re.IGNORECASE,
 )
+UNIT_PERIODS = {
+    "MICROSECOND": "PT0.000001S",
+    "MILLISECOND": "PT0.001S",
+    "SECOND": "PT1S",
+    "MINUTE": "PT1M",
+    "HOUR": "PT1H",
+    "DAY": "P1D",
+    "WEEK": "P1W",
+    "MONTH": "P1M",
+    "QUARTER": "P3M",
+    "YEAR": "P1Y",
+    "DECADE": "P10Y",
+    "CENTURY": "P100Y",
+    "MILLENNIUM": "P1000Y",
+}
 _MEAN_MONTH = CYCLE_DAYS * DAY // CYCLE_MONTHS
 
 
@@ -51,6 +67,14 @@ class Period:
         if period.mean_length > civil.LATEST:
             raise Error("InvalidInput", f"The period '{text}' is longer than 100,000 years.")
         return period
+
+    def __str__(self) -> str:
+        date = f"{self.months}M" * bool(self.months) + f"{self.days}D" * bool(self.days)
+        if not self.micros:
+            return f"P{date or '0D'}"
+        if not self.micros % HOUR:
+            return f"P{date}T{self.micros // HOUR}H"
+        return f"P{date}T{Decimal(self.micros) / SECOND:f}S"
 
     @property
     def mean_length(self) -> int:
@@ -89,40 +113,12 @@ def shift_days(days: Vector, period: Period, counts: Vector) -> Vector:
     return days + counts * period.days if period.days else days
 
 
-def periods_between(starts: Vector, ends: Vector, period: Period, zone: Zone) -> Vector:
-    """How many whole periods of one unit fit from start to end; negative if the end is first."""
-    low = np.minimum(civil.checked(starts), civil.checked(ends))
-    high = np.maximum(starts, ends)
-    length = period.fixed_length(zone)
-    if length is not None:
-        counts = (high - low) // length
-    elif period.months:
-        counts = _months_between(zone.to_local(low), zone.to_local(high)) // period.months
-    else:
-        counts = (zone.to_local(high) - zone.to_local(low)) // (period.days * DAY)
+def months_between(starts: Vector, ends: Vector, zone: Zone) -> Vector:
+    """How many months can be added to the earlier time without passing the later one."""
+    low = zone.to_local(civil.checked(np.minimum(starts, ends)))
+    high = zone.to_local(civil.checked(np.maximum(starts, ends)))
+    days = low // DAY
+    months = civil.by_day(civil.month_of, high // DAY) - civil.by_day(civil.month_of, days)
+    months -= low + (civil.add_months(days, months) - days) * DAY > high
     # In a repeated hour the later instant can have the earlier reading.
-    np.maximum(counts, 0, out=counts)
-    counts *= np.sign(ends - starts)
-    return counts
-
-
-def _months_between(low: Vector, high: Vector) -> Vector:
-    low_days, high_days = low // DAY, high // DAY
-
-    # Days counted as if every month had 32. A month's last day is as late as any start, because
-    # adding months stops there.
-    def position(days: Vector) -> Vector:
-        months = civil.month_of(days)
-        return months * 32 + days - civil.first_day_of(months)
-
-    def last_position(days: Vector) -> Vector:
-        return np.where(position(days + 1) % 32, position(days), position(days) | 31)
-
-    start = civil.by_day(position, low_days)
-    end = civil.by_day(position, high_days)
-    reached = np.minimum(
-        np.maximum(start & 31, end & 31), civil.by_day(last_position, high_days) & 31
-    )
-    early = (low - low_days * DAY > high - high_days * DAY) & ((end & 31) <= (start & 31))
-    months: Vector = (end >> 5) - (start >> 5) - ((reached < (start & 31)) | early)
-    return months
+    return np.maximum(months, 0, out=months)

@@ -22,7 +22,7 @@ _CYCLE = CYCLE_DAYS * DAY
 class Zone:
     """`offsets[n]` and `abbreviations[n]` are in force once n of the `changes` have passed.
 
-    A zone that still has daylight saving lists 400 years of it from `cycle_start`, and repeats them.
+    A zone that still has daylight saving lists 400 years from `cycle_start`, and repeats them.
     """
 
     name: str
@@ -56,7 +56,7 @@ class Zone:
         return local
 
     def to_instants(self, local: Vector) -> Vector:
-        """When the clock reads so: the first time if twice; if never, as if it had not been changed."""
+        """When the clock reads so. In a repeated or skipped hour, the earlier offset applies."""
         if self.is_fixed:
             return local - self.offsets[0] if self.offsets[0] else local
         times: Vector = local - self._look_up(local, self._local_changes, self.offsets)

@@ -1,0 +1,45 @@
+"""The parts of a date, from days since 1970, and of a time of day, from a clock's reading."""
+
+import numpy as np
+
+from segments.calendar.civil import first_day_of, month_of, remainder
+from segments.kernel import Vector
+
+
+def year(days: Vector) -> Vector:
+    return month_of(days) // 12 + 1970
+
+
+def month(days: Vector) -> Vector:
+    return remainder(month_of(days), 12) + 1
+
+
+def day_of_month(days: Vector) -> Vector:
+    return np.subtract(days + 1, first_day_of(month_of(days)))
+
+
+def day_of_year(days: Vector) -> Vector:
+    return np.subtract(days + 1, first_day_of(month_of(days) // 12 * 12))
+
+
+def day_of_week(days: Vector) -> Vector:
+    """Monday is 1."""
+    return remainder(days + 3, 7) + 1
+
+
+def week(days: Vector) -> Vector:
+    return (day_of_year(_thursday(days)) + 6) // 7
+
+
+def week_year(days: Vector) -> Vector:
+    return year(_thursday(days))
+
+
+def _thursday(days: Vector) -> Vector:
+    """An ISO week belongs to the year of its Thursday."""
+    return (days + 3) // 7 * 7
+
+
+def on_clock(local: Vector, unit: int, count: int) -> Vector:
+    """Which of `count` units the clock shows, from 0."""
+    return remainder(local // unit, count)

@@ -15,7 +15,7 @@ from msq.functions.calls import call
 from msq.functions.java_regex import java_regex
 from msq.functions.operands import Operand, both, column_of, invalid, is_constant
 from msq.functions.parameters import Constant, Optional
-from msq.functions.per_setting import per_setting
+from msq.functions.per_setting import for_each_setting
 from msq.functions.registry import macro, scalar
 from msq.functions.strings import INTEGER, TEXT, from_spans, position
 from msq.plan.expr import Call, Expr, Literal
@@ -69,6 +69,16 @@ def _holds_in_order(text: pa.Array, pieces: Sequence[str]) -> pa.Array:
     return column_of(text_kernels.holds_in_order(*columns.text_parts(text), *sought), text)
 
 
+def _like(text: pa.Array, pattern: str, escape: str | None = None) -> pa.Array:
+    pieces = like_pieces(pattern, escape)
+    if any(None in piece for piece in pieces):
+        runs = ("".join(rf"\x{{{ord(c):x}}}" if c else "." for c in piece) for piece in pieces)
+        regex = f"^{'.*'.join(runs)}$".removeprefix("^.*").removesuffix(".*$")
+        return pc.match_substring_regex(text, f"(?s){regex}")
+    plain = ["".join(filter(None, piece)) for piece in pieces]
+    return pc.equal(text, plain[0]) if len(plain) == 1 else _holds_in_order(text, plain)
+
+
 @scalar(
     "LIKE",
     takes=(VARCHAR, TEXT, Optional(Constant(VARCHAR))),
@@ -77,16 +87,9 @@ def _holds_in_order(text: pa.Array, pieces: Sequence[str]) -> pa.Array:
     syntax="text [NOT] LIKE pattern [ESCAPE character]",
     topic="operators",
 )
-@per_setting(BOOLEAN, "pattern")
-def like(text: pa.Array, pattern: str, escape: str | None = None) -> pa.Array:
+def like(text: pa.Array, pattern: Operand, escape: str | None = None) -> pa.Array:
     """Whether all of the text fits the pattern, where `%` is any text and `_` any one character."""
-    pieces = like_pieces(pattern, escape)
-    if any(None in piece for piece in pieces):
-        runs = ("".join(rf"\x{{{ord(c):x}}}" if c else "." for c in piece) for piece in pieces)
-        regex = f"^{'.*'.join(runs)}$".removeprefix("^.*").removesuffix(".*$")
-        return pc.match_substring_regex(text, f"(?s){regex}")
-    plain = ["".join(filter(None, piece)) for piece in pieces]
-    return pc.equal(text, plain[0]) if len(plain) == 1 else _holds_in_order(text, plain)
+    return for_each_setting(lambda part, each: _like(part, each, escape), BOOLEAN, text, pattern)
 
 
 @scalar("CONTAINS_STRING", (VARCHAR, TEXT), BOOLEAN)
@@ -104,17 +107,30 @@ def contains_in_any_case(session: Session, text: Expr, sought: Expr) -> Expr:
 
 
 @scalar("REGEXP_LIKE", (VARCHAR, TEXT), BOOLEAN, fails=_varies, simplify=_checked_by(java_regex))
-@per_setting(BOOLEAN, "pattern")
-def regexp_like(text: pa.Array, pattern: str) -> pa.Array:
+def regexp_like(text: pa.Array, pattern: Operand) -> pa.Array:
     """Whether the regular expression matches anywhere in the text.
 
     The syntax is Java's, without look-ahead, look-behind, back-references and possessive matching.
     """
-    return pc.match_substring_regex(text, java_regex(pattern).pattern)
+    return for_each_setting(
+        lambda part, each: pc.match_substring_regex(part, java_regex(each).pattern),
+        BOOLEAN,
+        text,
+        pattern,
+    )
 
 
 def _capturing(pattern: str, group: int = 0) -> str:
     return java_regex(pattern).capturing_only(group)
+
+
+def _extract(text: pa.Array, pattern: str, group: int = 0) -> pa.Array:
+    spans = pc.extract_regex_span(text, _capturing(pattern, group)).flatten()[0]
+    valid = columns.validity(spans)
+    pairs = columns.numbers(spans.values)[2 * spans.offset :][: 2 * len(text)].reshape(-1, 2)
+    pairs = pairs if valid is None else pairs * valid[:, np.newaxis]
+    starts = columns.offsets_of(text)[:-1] + pairs[:, 0]
+    return from_spans(text, starts, starts + pairs[:, 1], both(valid, columns.validity(text)))
 
 
 @scalar(
@@ -124,15 +140,9 @@ def _capturing(pattern: str, group: int = 0) -> str:
     fails=_varies,
     simplify=_checked_by(_capturing),
 )
-@per_setting(VARCHAR, "pattern", "group")
-def regexp_extract(text: pa.Array, pattern: str, group: int = 0) -> pa.Array:
+def regexp_extract(text: pa.Array, pattern: Operand, *group: Operand) -> pa.Array:
     """That group of the first match, or by default all of it; NULL if there is none."""
-    spans = pc.extract_regex_span(text, _capturing(pattern, group)).flatten()[0]
-    valid = columns.validity(spans)
-    pairs = columns.numbers(spans.values)[2 * spans.offset :][: 2 * len(text)].reshape(-1, 2)
-    pairs = pairs if valid is None else pairs * valid[:, np.newaxis]
-    starts = columns.offsets_of(text)[:-1] + pairs[:, 0]
-    return from_spans(text, starts, starts + pairs[:, 1], both(valid, columns.validity(text)))
+    return for_each_setting(_extract, VARCHAR, text, pattern, *group)
 
 
 def _substitution(pattern: str, replacement: str) -> tuple[str, str]:
@@ -147,7 +157,12 @@ def _substitution(pattern: str, replacement: str) -> tuple[str, str]:
     fails=_varies,
     simplify=_checked_by(_substitution),
 )
-@per_setting(VARCHAR, "pattern", "replacement")
-def regexp_replace(text: pa.Array, pattern: str, replacement: str) -> pa.Array:
+def regexp_replace(text: pa.Array, pattern: Operand, replacement: Operand) -> pa.Array:
     """The text with every match replaced. `$1` or `${name}` in the replacement is a group."""
-    return pc.replace_substring_regex(text, *_substitution(pattern, replacement))
+    return for_each_setting(
+        lambda part, *each: pc.replace_substring_regex(part, *_substitution(*each)),
+        VARCHAR,
+        text,
+        pattern,
+        replacement,
+    )

@@ -1,0 +1,3 @@
+from msq.cli import main
+
+main()

@@ -1,0 +1,98 @@
+"""The `msq` command."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, TextIO
+
+import click
+
+import msq
+
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+@click.group()
+@click.version_option(package_name="msq-ray", prog_name="msq")
+def main() -> None:
+    """Run Apache Druid's SQL on Ray, against a warehouse folder."""
+
+
+def _common_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option(
+            "--warehouse",
+            metavar="PATH",
+            help="The folder that holds the tables. [default: $MSQ_WAREHOUSE, or ./warehouse]",
+        ),
+        click.option(
+            "--ray",
+            metavar="MODE",
+            default="auto",
+            show_default=True,
+            help="auto, off (this process), local (a private Ray) or a cluster's address.",
+        ),
+        click.option(
+            "--format",
+            "output_format",
+            type=click.Choice(["table", "csv", "json"]),
+            default="table",
+            show_default=True,
+            help="How rows are written to standard output.",
+        ),
+        click.option(
+            "--var",
+            "variables",
+            metavar="NAME=VALUE",
+            multiple=True,
+            help="A value for ${NAME} in the SQL.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@main.command()
+@click.argument("script", type=click.File(encoding="utf-8-sig"))
+@_common_options
+def run(script: TextIO, **options: Any) -> None:
+    """Run the statements of a SQL file, or of standard input for -."""
+    try:
+        text = script.read()
+    except UnicodeError as fault:
+        raise click.BadParameter(f"it is not UTF-8 text: {fault}", param_hint="SCRIPT") from None
+    _execute(text, **options)
+
+
+@main.command(context_settings={"ignore_unknown_options": True})  # SQL may open with a -- comment.
+@click.argument("text")
+@_common_options
+def sql(text: str, **options: Any) -> None:
+    """Run the statements in TEXT."""
+    _execute(text, **options)
+
+
+def _execute(
+    text: str, warehouse: str | None, ray: str, output_format: str, variables: tuple[str, ...]
+) -> None:
+    # Arrow imports pandas, where it is installed, at its first array: 0.4 s that nothing here needs.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        from msq.cli.session import run_script
+        from msq.cli.variables import with_variables
+
+        with msq.connect(warehouse, ray) as db:
+            run_script(db, with_variables(text, variables), output_format)
+    except msq.Error as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt as interruption:
+        click.echo(" ".join(["Stopped.", *getattr(interruption, "__notes__", ())]), err=True)
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exit would flush again.
+        sys.exit(128 + signal.SIGPIPE)

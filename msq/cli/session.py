@@ -1,0 +1,119 @@
+"""Runs a script for the command line: rows to standard output, the rest to standard error."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msq import text_formats
+from msq.client import Connection
+from msq.report import StageReport
+from msq.result import Result
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_FORMATS = {
+    "table": text_formats.table_lines,
+    "csv": text_formats.csv_lines,
+    "json": text_formats.json_lines,
+}
+
+
+def run_script(db: Connection, script: str, output_format: str) -> None:
+    display = _Bars() if sys.stderr.isatty() else _Log()
+    try:
+        for result in db.run_script(script, progress=display.show):
+            display.end(result.report.stages)
+            if result.names:
+                sys.stdout.buffer.writelines(
+                    _FORMATS[output_format](result.schema, result.batches())
+                )
+                sys.stdout.buffer.flush()
+            for warning in result.report.warnings:
+                print(f"Warning: {warning}", file=sys.stderr)
+            print(_summary(result), file=sys.stderr)
+    finally:
+        display.end(())
+
+
+def _summary(result: Result) -> str:
+    report = result.report
+    facts = [report.message.rstrip(".") or _count(result.row_count, "row")]
+    if report.segments_total:
+        facts.append(f"read {report.segments_read:,} of {_count(report.segments_total, 'segment')}")
+    if report.rows_rejected:
+        facts.append(f"{_count(report.rows_rejected, 'bad row')} set aside in sys.rejects")
+    return f"{'; '.join(facts)} ({report.seconds:.2f} s)"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+class _Log:
+    """Lines for a log, such as a Ray job's: one for each tenth of a stage, if it takes a while."""
+
+    def __init__(self) -> None:
+        self._tenths: dict[int, int] = {}
+
+    def show(self, stages: Sequence[StageReport]) -> None:
+        for stage in stages:
+            tenths = 10 * stage.tasks_done // stage.tasks
+            if self._tenths.get(stage.number) != tenths:
+                self._tenths[stage.number] = tenths
+                rows = f", {_count(stage.rows, 'row')}" if tenths == 10 else ""
+                done = f"{stage.tasks_done:,} of {_count(stage.tasks, 'task')}{rows}"
+                print(f"stage {stage.number} ({stage.title}): {done}", file=sys.stderr)
+
+    def end(self, stages: Sequence[StageReport]) -> None:
+        if self._tenths:
+            self.show(stages)
+        self._tenths = {}
+
+
+class _Bars:
+    """A bar for each stage of a statement that takes a while."""
+
+    def __init__(self) -> None:
+        self._progress: Progress | None = None
+
+    def show(self, stages: Sequence[StageReport]) -> None:
+        if not stages:
+            return
+        bars = self._progress = self._progress or _started_bars()
+        for at, stage in enumerate(stages):
+            if at == len(bars.task_ids):
+                bars.add_task("", rows="")
+            bars.update(
+                bars.task_ids[at],
+                description=f"stage {stage.number}: {stage.title}",
+                total=stage.tasks,
+                completed=stage.tasks_done,
+                rows=_count(stage.rows, "row") if stage.tasks_done == stage.tasks else "",
+            )
+
+    def end(self, stages: Sequence[StageReport]) -> None:
+        if self._progress:
+            self.show(stages)
+            self._progress.stop()
+        self._progress = None
+
+
+def _started_bars() -> Progress:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.table import Column
+
+    bars = Progress(
+        TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold")),
+        BarColumn(20),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[rows]}"),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+    )
+    bars.start()
+    return bars

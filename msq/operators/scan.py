@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from msq.operators import subcolumns
 from msq.operators.context import TaskContext
 from msq.operators.filter import RowFilter
 from msq.plan.nodes import Series
 from msq.plan.physical import FileInput, SegmentInput
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
+from segments.json.subcolumns import SubColumn
 from segments.kernel import Vector
 from segments.metadata import SEGMENT_PATH, SEGMENT_ROW
 from segments.segment.reader import Segment
@@ -23,7 +25,7 @@ def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
     row_filter = RowFilter(scan.predicate, (field.name for field in scan.fields), task)
     reads = {read.column.name: read for read in scan.reads}
 
-    def read(segment: Segment, start: int, stop: int, name: str, picked: Vector | None) -> pa.Array:
+    def read(start: int, stop: int, name: str, picked: Vector | None) -> pa.Array:
         source = reads[name].source
         if source == SEGMENT_ROW:
             rows = np.arange(start, stop) if picked is None else start + picked
@@ -31,14 +33,17 @@ def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
         if source == SEGMENT_PATH:
             count = stop - start if picked is None else len(picked)
             return cols.repeated(segment.path, VARCHAR, count)
-        column = scan.columns[source]
+        column = columns[source]
+        if isinstance(column, SubColumn):
+            return subcolumns.derive(segment, column, start, stop, picked, task.evaluator)
         return segment.read(column.id, column.type, start, stop, picked)
 
     for piece in scan.pieces:
         segment = Segment(scan.store, piece.path, piece.size)
-        for start, stop, picked in row_ranges(segment, piece.rows, scan.condition, scan.columns):
+        condition, columns = subcolumns.locate(segment, scan.condition, scan.columns)
+        for start, stop, picked in row_ranges(segment, piece.rows, condition, columns):
             task.check_canceled()
-            if batch := row_filter.apply(partial(read, segment, start, stop), stop - start, picked):
+            if batch := row_filter.apply(partial(read, start, stop), stop - start, picked):
                 yield batch
 
 

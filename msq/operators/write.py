@@ -17,6 +17,7 @@ from msq.plan.sinks import SegmentSink
 from segments import columns as cols
 from segments.batch import Batch
 from segments.errors import Error
+from segments.json.splitting import add_column
 from segments.kernel import Vector
 from segments.metadata import SegmentFile
 from segments.segment.writer import SegmentWriter
@@ -108,7 +109,7 @@ def write_segments(
                 values = whole(column)
                 for writer, rows in zip(writers, group, strict=True):
                     task.check_canceled()
-                    writer.add(stored.id, stored.type, cols.take(values, rows))
+                    add_column(writer, stored, cols.take(values, rows))
             for writer in writers:
                 writer.finish()
         for path, writer, rows, (start, key_range) in zip(

@@ -11,6 +11,8 @@ import numpy as np
 from segments.kernel import Vector, copy_bytes, leaf_kernel, load_word, store_word, trailing_zeros
 
 MAX_DEPTH = 1000
+KEY_END = b'":'
+_KEY_END_LENGTH = len(KEY_END)
 
 MISSING, NULL, FALSE, TRUE, INTEGER, BIG_INTEGER, NUMBER, STRING, ARRAY, OBJECT = range(10)
 KIND_BITS = 15
@@ -161,13 +163,13 @@ def _rest_of_string(data: Vector, at: int, stop: int) -> tuple[int, int]:
 
 @leaf_kernel
 def _number(data: Vector, at: int, stop: int) -> tuple[int, int]:
-    """The end and kind of a number. A malformed one is MISSING."""
+    """As `_scalar`, at a digit or a minus sign."""
     negative = int(data[np.uint64(at)] == _MINUS)
     first = at + negative
     at = _after_digits(data, first, stop)
     digits = at - first
     if not digits or (digits > 1 and data[np.uint64(first)] == _ZERO):
-        return first, MISSING
+        return first, -_BAD_NUMBER
     kind = INTEGER if digits <= 19 else BIG_INTEGER
     if digits == 19:
         for place in range(19):
@@ -181,7 +183,7 @@ def _number(data: Vector, at: int, stop: int) -> tuple[int, int]:
     if at > first and _byte(data, at, stop) | 0x20 == _E:
         first = at + 1 + (_byte(data, at + 1, stop) in (_PLUS, _MINUS))
         at, kind = _after_digits(data, first, stop), NUMBER
-    return at, kind if at > first else MISSING
+    return at, kind if at > first else -_BAD_NUMBER
 
 
 @leaf_kernel
@@ -236,35 +238,169 @@ def gather(data: Vector, cells: Vector, as_json: bool, offsets: Vector, out: Vec
 
 
 @leaf_kernel
+def _is_same(text: Vector, at: int, names: Vector, name: int, length: int) -> bool:
+    """Whether so many bytes are the same in both. `names` has a word to spare at its end."""
+    while length > 8 and load_word(text, at) == load_word(names, name):
+        at, name, length = at + 8, name + 8, length - 8
+    return length <= 8 and _word(text, at, at + length) == _word(names, name, name + length)
+
+
+@leaf_kernel
 def _slot(text: Vector, start: int, stop: int, names: Vector, table: Vector) -> int:
-    """Where a key is, or would be, in a hash table of (start in names, length, field)."""
+    """Where a key is, or would be, in a table of (start in names, length, field, next slot)."""
     hashed = np.uint64(stop - start)
     for at in range(start, stop, 8):
         hashed = (hashed ^ hashed >> np.uint64(29) ^ _word(text, at, stop)) * _GOLDEN
-    slot = np.int64(hashed >> np.uint64(40))
-    while True:
-        slot &= len(table) - 1
-        name, length = table[slot, 0], table[slot, 1]
-        if length < 0:
-            return slot
-        if length == stop - start:
-            done = 0
-            while done < length and (
-                _word(text, start + done, stop) == _word(names, name + done, name + length)
-            ):
-                done += 8
-            if done >= length:
-                return slot
-        slot += 1
+    slot = int(np.int64(hashed >> np.uint64(40))) & len(table) - 1
+    while table[slot, 1] >= 0:
+        if table[slot, 1] == stop - start and _is_same(
+            text, start, names, table[slot, 0], stop - start
+        ):
+            break
+        slot = slot + 1 & len(table) - 1
+    return slot
 
 
 @leaf_kernel
 def fill_table(names: Vector, offsets: Vector, table: Vector) -> None:
-    """Enter distinct names in a table of -1s, whose length is a power of two."""
+    """Enter distinct names, each followed by KEY_END, in a table of -1s with 2**n rows."""
     for field in range(len(offsets) - 1):
-        start, stop = offsets[field], offsets[field + 1]
+        start, stop = offsets[field], offsets[field + 1] - _KEY_END_LENGTH
         slot = _slot(names, start, stop, names, table)
         table[slot, 0], table[slot, 1], table[slot, 2] = start, stop - start, field
+
+
+@leaf_kernel
+def _string(data: Vector, at: int, stop: int) -> tuple[int, int]:
+    """The end and the flags of the string at a quote, or a fault's position and -1."""
+    at, flags = _after_plain_text(data, at + 1, stop), 0
+    if _byte(data, at, stop) != _QUOTE:
+        at, flags = _rest_of_string(data, at, stop)
+    return at + (flags >= 0), flags
+
+
+@leaf_kernel
+def _scalar(data: Vector, at: int, stop: int) -> tuple[int, int]:
+    """A scalar's end and its kind with its flags, or a fault's position and its negated reason."""
+    byte = _byte(data, at, stop)
+    if byte == _QUOTE:
+        at, flags = _string(data, at, stop)
+        return at, STRING | flags if flags >= 0 else -_BAD_STRING
+    if _ZERO <= byte <= _NINE or byte == _MINUS:
+        return _number(data, at, stop)
+    word = np.int64(_word(data, at, stop))
+    if word & 0xFFFFFFFF == _NULL_WORD:
+        return at + 4, NULL
+    if word & 0xFFFFFFFFFF == _FALSE_WORD:
+        return at + 5, FALSE
+    return (at + 4, TRUE) if word & 0xFFFFFFFF == _TRUE_WORD else (at, -_NO_VALUE)
+
+
+@leaf_kernel
+def _value(
+    data: Vector,
+    at: int,
+    stop: int,
+    newline: int,
+    names: Vector,
+    table: Vector,
+    key_buffer: Vector,
+    key_text: Vector,
+    stack: Vector,
+    cells: Vector,
+    row: int,
+    listed: int,
+) -> tuple[int, int, int]:
+    """Scan any value as `_scalar` does, noting its children. Also gives the new `listed`.
+
+    Each turn reads one value, after its key if it has one, and then any brackets that close.
+    """
+    depth = closer = flags = earlier_flags = key = key_tag = slot = 0
+    child, field = at, -1
+    while True:
+        if closer == _CLOSE_OBJECT:
+            if _byte(data, at, stop) != _QUOTE:
+                return at, -_NO_KEY, listed
+            # Records mostly have their keys in one order, so try the one that came next last time.
+            likely = table[np.uint64(slot), 3] if depth == 1 else -1
+            length = table[np.uint64(max(likely, 0)), 1] + _KEY_END_LENGTH
+            if (
+                likely >= 0
+                and at + length < stop
+                and _is_same(data, at + 1, names, table[np.uint64(likely), 0], length)
+            ):
+                slot, field = likely, table[np.uint64(likely), 2]
+                colon = end = at + length
+            else:
+                end, escaped = _string(data, at, stop)
+                if escaped < 0:
+                    return end, -_BAD_STRING, listed
+                flags |= escaped
+                if depth == 1 and listed >= 0:
+                    key, key_tag = at, end - at << 8 | escaped | STRING
+                elif depth == 1 and not escaped:
+                    found = _slot(data, at + 1, end - 1, names, table)
+                    field = table[found, 2]
+                    if field >= 0:
+                        table[slot, 3], slot = found, found
+                elif depth == 1:
+                    field, zero = -1, depth - 1  # A literal would compile the helpers twice.
+                    if end - at <= len(key_buffer):
+                        length = _copy_tidily(data, at + 1, end - 1, zero > 0, key_buffer, zero)
+                        field = table[_slot(key_text, zero, length, names, table), 2]
+                colon = _after_blanks(data, end, stop, newline)
+                if _byte(data, colon, stop) != _COLON:
+                    return colon, -_NO_COLON, listed
+            at = _after_blanks(data, colon + 1, stop, newline)
+            flags |= UNTIDY if at > end + 1 else 0
+        if depth == 1:
+            child, earlier_flags, flags = at, earlier_flags | flags, 0
+
+        byte = _byte(data, at, stop)
+        if byte | 0x20 != _OPEN_OBJECT:  # A square bracket differs in that one bit.
+            at, kind = _scalar(data, at, stop)
+            if kind < 0:
+                return at, kind, listed
+            flags |= kind & UNTIDY
+        elif depth == MAX_DEPTH:
+            return at, -_TOO_DEEP, listed
+        else:
+            end = _after_blanks(data, at + 1, stop, newline)
+            flags |= UNTIDY if end > at + 1 else 0
+            if _byte(data, end, stop) != byte + 2:  # Each closing bracket is two above its opening.
+                stack[depth] = closer
+                at, closer, depth = end, byte + 2, depth + 1
+                continue
+            at, kind = end + 1, OBJECT if byte == _OPEN_OBJECT else ARRAY
+
+        while depth:
+            if depth == 1:
+                tag = at - child << 8 | flags | kind
+                if field >= 0:
+                    cell = cells[np.uint64(field), np.uint64(row)]
+                    cell[0], cell[1] = child, tag
+                elif listed < 0:
+                    earlier_flags |= OTHER_FIELDS
+                else:
+                    if listed < cells.shape[1]:
+                        cells[0, listed, 0], cells[0, listed, 1] = key, key_tag
+                        cells[1, listed, 0], cells[1, listed, 1] = child, tag
+                    listed += 1
+            end = _after_blanks(data, at, stop, newline)
+            byte = _byte(data, end, stop)
+            if byte == _COMMA:
+                end = _after_blanks(data, end + 1, stop, newline)
+                flags |= UNTIDY if end > at + 1 else 0
+                at = end
+                break
+            if byte != closer:
+                return end, -_NO_COMMA, listed
+            flags |= UNTIDY if end > at else 0
+            at, kind = end + 1, OBJECT if closer == _CLOSE_OBJECT else ARRAY
+            depth -= 1
+            closer = stack[depth]
+        if not depth:
+            return at, earlier_flags | flags | kind, listed
 
 
 @leaf_kernel
@@ -289,122 +425,21 @@ def scan(
     `cells[0]` and `cells[1]` list all keys and children instead; what does not fit is only counted.
     A fault is (start, stop, position, reason). `key_text` is a read-only view of `key_buffer`.
     """
-    at, row, children, fault_count = progress[POSITION], progress[ROWS], progress[CHILDREN], 0
+    at, stop, row, fault_count = progress[POSITION], len(data), progress[ROWS], 0
     newline = _SPACE if layout == LINES else _NEWLINE
-    listing = len(child_ends) > 0
-    stop = len(data)
+    listed = 0 if len(child_ends) else -1
     while row < len(wholes) and not progress[ENDED]:
         if layout == SPANS:
             at = wholes[row, 0]
             stop = at + (wholes[row, 1] >> 8)
-        at = start = _after_blanks(data, at, stop, np.int64(_NEWLINE))
+        at = start = _after_blanks(data, at, stop, int(np.int64(_NEWLINE)))
         if at == stop and layout != SPANS:
             break
-
-        # Each turn reads one value, after its key if it has one, then any brackets that close.
-        depth = fault = kind = flags = marks = closer = key = key_tag = 0
-        child, field = at, -1
-        while not fault:
-            if closer == _CLOSE_OBJECT:
-                if _byte(data, at, stop) != _QUOTE:
-                    fault = _NO_KEY
-                    break
-                first, escaped = at + 1, 0
-                at = _after_plain_text(data, first, stop)
-                if _byte(data, at, stop) != _QUOTE:
-                    at, escaped = _rest_of_string(data, at, stop)
-                    if escaped < 0:
-                        fault = _BAD_STRING
-                        break
-                if depth == 1 and listing:
-                    key, key_tag = first - 1, at - first + 2 << 8 | escaped | STRING
-                elif depth == 1 and not escaped:
-                    field = table[_slot(data, first, at, names, table), 2]
-                elif depth == 1:
-                    field = -1
-                    if at - first <= len(key_buffer):
-                        zero = np.int64(0)  # A literal would compile the helpers a second time.
-                        end = _copy_tidily(data, first, at, bool(zero), key_buffer, zero)
-                        field = table[_slot(key_text, zero, end, names, table), 2]
-                colon = _after_blanks(data, at + 1, stop, newline)
-                if _byte(data, colon, stop) != _COLON:
-                    at, fault = colon, _NO_COLON
-                    break
-                end = _after_blanks(data, colon + 1, stop, newline)
-                flags |= escaped | (UNTIDY if end > at + 2 else 0)
-                at = end
-            if depth == 1:
-                child, marks, flags = at, marks | flags, 0
-
-            byte = _byte(data, at, stop)
-            if byte == _QUOTE:
-                at, kind = _after_plain_text(data, at + 1, stop), STRING
-                if _byte(data, at, stop) != _QUOTE:
-                    at, escaped = _rest_of_string(data, at, stop)
-                    if escaped < 0:
-                        fault = _BAD_STRING
-                        break
-                    flags |= escaped
-                at += 1
-            elif _ZERO <= byte <= _NINE or byte == _MINUS:
-                at, kind = _number(data, at, stop)
-                if kind == MISSING:
-                    fault = _BAD_NUMBER
-                    break
-            elif byte | 0x20 == _OPEN_OBJECT:  # A square bracket differs in that one bit.
-                if depth == MAX_DEPTH:
-                    fault = _TOO_DEEP
-                    break
-                end = _after_blanks(data, at + 1, stop, newline)
-                flags |= UNTIDY if end > at + 1 else 0
-                if _byte(data, end, stop) != byte + 2:
-                    stack[depth] = closer
-                    at, closer, depth = end, byte + 2, depth + 1
-                    continue
-                at, kind = end + 1, OBJECT if byte == _OPEN_OBJECT else ARRAY
-            else:
-                word = np.int64(_word(data, at, stop))
-                if word & 0xFFFFFFFF == _NULL_WORD:
-                    at, kind = at + 4, NULL
-                elif word & 0xFFFFFFFFFF == _FALSE_WORD:
-                    at, kind = at + 5, FALSE
-                elif word & 0xFFFFFFFF == _TRUE_WORD:
-                    at, kind = at + 4, TRUE
-                else:
-                    fault = _NO_VALUE
-                    break
-
-            while depth:
-                if depth == 1:
-                    tag = at - child << 8 | flags | kind
-                    if field >= 0:
-                        cells[field, row, 0], cells[field, row, 1] = child, tag
-                    elif not listing:
-                        marks |= OTHER_FIELDS
-                    else:
-                        if children < cells.shape[1]:
-                            cells[0, children, 0], cells[0, children, 1] = key, key_tag
-                            cells[1, children, 0], cells[1, children, 1] = child, tag
-                        children += 1
-                end = _after_blanks(data, at, stop, newline)
-                byte = _byte(data, end, stop)
-                if byte == _COMMA:
-                    end = _after_blanks(data, end + 1, stop, newline)
-                    flags |= UNTIDY if end > at + 1 else 0
-                    at = end
-                    break
-                if byte != closer:
-                    at, fault = end, _NO_COMMA
-                    break
-                flags |= UNTIDY if end > at else 0
-                at, kind = end + 1, OBJECT if closer == _CLOSE_OBJECT else ARRAY
-                depth -= 1
-                closer = stack[depth]
-            if not depth:
-                break
-
-        tag = at - start << 8 | marks | flags | kind
-        cut = at + _LONGEST_TOKEN > stop if fault else at == stop and kind < STRING
+        at, kind, listed = _value(
+            data, at, stop, newline, names, table, key_buffer, key_text, stack, cells, row, listed
+        )
+        tag, fault = at - start << 8 | kind, max(-kind, 0)
+        cut = at + _LONGEST_TOKEN > stop if fault else at == stop and kind & KIND_BITS < STRING
         if not fault and layout != VALUES:
             at = _after_blanks(data, at, stop, newline)
             byte, cut = _byte(data, at, stop), at + (layout == ITEMS) * 2 > stop
@@ -422,7 +457,7 @@ def scan(
         unfinished = cut and not final
         if fault or unfinished:
             tag = 0
-            for field in range(0 if listing else len(cells)):
+            for field in range(len(cells) if listed < 0 else 0):
                 cells[field, row, 0] = cells[field, row, 1] = 0
         if unfinished:
             at = start
@@ -430,8 +465,8 @@ def scan(
         if layout == SPANS or not fault:
             wholes[row, 0], wholes[row, 1] = start, tag
             row += 1
-            if listing:
-                child_ends[row] = children
+            if listed >= 0:
+                child_ends[row] = listed
         if fault and fault_count < len(faults):
             faults[fault_count, 0], faults[fault_count, 1] = start, end
             faults[fault_count, 2], faults[fault_count, 3] = at, fault
@@ -440,4 +475,4 @@ def scan(
         if fault and layout != SPANS and (layout != LINES or fault_count == len(faults)):
             break
     progress[POSITION], progress[ROWS] = at, row
-    progress[CHILDREN], progress[FAULTS] = children, fault_count
+    progress[CHILDREN], progress[FAULTS] = listed, fault_count

@@ -37,7 +37,9 @@ def add_column(writer: SegmentWriter, stored: StoredColumn, column: pa.Array) ->
         return
     valid = columns.validity(column)
     coded = sorted_dictionary(column, valid)  # So that a value which repeats is parsed once.
-    column = columns.decoded(column) if coded is None else columns.from_codes(*coded, valid)
+    column = (
+        columns.decoded(column) if coded is None else columns.from_codes(coded[0], coded[1], valid)
+    )
     writer.add(stored.id, JSON, column)
     for subcolumn in _split(stored.id, column):
         writer.add(*subcolumn)

@@ -114,7 +114,7 @@ def _steps(keys: pa.Array, is_index: Vector) -> pa.Array:
 
 def merged(first: pa.Array, second: pa.Array) -> pa.Array:
     """Objects are merged key by key and arrays are joined. Elsewhere the second value wins."""
-    levels = []
+    levels: list[_Merge] = []
     while len(first) or not levels:
         levels.append(_Merge(first, second))
         first, second = levels[-1].clashing

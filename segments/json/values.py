@@ -81,17 +81,17 @@ class Values:
     @property
     def stops(self) -> Vector:
         """Where each value ends in `data`. A string's span includes its quotes."""
-        return self.starts + (self.cells[:, 1] >> 8)
+        return np.asarray(self.starts + (self.cells[:, 1] >> 8))
 
     @property
     def untidy(self) -> Vector:
         """True for each string that has escapes, and each nested value that is not compact."""
-        return np.not_equal(self.cells[:, 1] & scanner.UNTIDY, 0)
+        return (self.cells[:, 1] & scanner.UNTIDY).astype(bool)
 
     @property
     def has_other_fields(self) -> Vector:
         """True for each object in which the scan that gave these values met a key not asked for."""
-        return np.not_equal(self.cells[:, 1] & scanner.OTHER_FIELDS, 0)
+        return (self.cells[:, 1] & scanner.OTHER_FIELDS).astype(bool)
 
     def kinds_present(self) -> set[Kind]:
         present = int(np.bitwise_or.reduce(np.uint16(1) << self.kinds))
@@ -233,7 +233,8 @@ class Scan:
     def __init__(self, data: Vector, wholes: Vector, names: Sequence[str], faults: int = 1) -> None:
         self.data, self.wholes = data, wholes
         self.names = tuple(dict.fromkeys(names))
-        self.cells = np.zeros((len(self.names), len(wholes), 2), np.int64)
+        # Padded, or with 2**n rows the fields would all compete for the same lines of the cache.
+        self.cells = np.zeros((len(self.names), len(wholes) + 12, 2), np.int64)
         self.child_ends = np.empty(0, np.int64)
         self.faults = np.empty((faults, 4), np.int64)
         self.progress = np.zeros(5, np.int64)
@@ -242,7 +243,7 @@ class Scan:
         names, table = _name_table(self.names)
         key_buffer = np.empty(6 * int(table[:, 1].max()) + 8, np.uint8)  # An escape is 6 bytes.
         scanner.scan(
-            self.data, layout, final, names, table, key_buffer, read_only(key_buffer),
+            self.data, layout, final, names, table.copy(), key_buffer, read_only(key_buffer),
             np.empty(MAX_DEPTH, np.uint8), self.wholes, self.cells, self.child_ends, self.faults,
             self.progress,
         )  # fmt: skip
@@ -270,8 +271,8 @@ def read_only(buffer: object) -> Vector:
 
 @lru_cache(maxsize=256)
 def _name_table(names: tuple[str, ...]) -> tuple[Vector, Vector]:
-    encoded = [name.encode() for name in names]
+    encoded = [name.encode() + scanner.KEY_END for name in names]
     text = read_only(b"".join(encoded) + bytes(8))
-    table = np.full((8 << len(names).bit_length(), 3), -1, np.int64)
+    table = np.full((8 << len(names).bit_length(), 4), -1, np.int64)
     scanner.fill_table(text, columns.offsets_from(np.array(list(map(len, encoded)), int)), table)
     return text, table

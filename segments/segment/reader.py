@@ -58,6 +58,7 @@ class Segment:
             )
         self._footer = self._decoded.footer
         self.rows = self._footer.rows
+        self.column_ids = self._footer.columns.keys()
 
     @staticmethod
     def open(store: Store, file: SegmentFile) -> Segment:

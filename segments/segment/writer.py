@@ -77,7 +77,7 @@ class SegmentWriter:
             elements, dictionary = self._column(sql_type.element, items, rows)
             return fmt.Encoded(fmt.Lists(self._lengths(offsets), elements), nulls), dictionary
         if cols.is_dictionary(column) or cols.is_text(column):
-            coded = _sorted_dictionary(column, valid)
+            coded = sorted_dictionary(column, valid)
             if coded is None:
                 return fmt.Encoded(self._plain(sql_type, cols.decoded(column), valid), nulls), None
             codes, values = coded
@@ -165,7 +165,7 @@ def _counts(codes: Vector, size: int) -> Vector:
     return counts
 
 
-def _sorted_dictionary(column: pa.Array, valid: Vector | None) -> tuple[Vector, pa.Array] | None:
+def sorted_dictionary(column: pa.Array, valid: Vector | None) -> tuple[Vector, pa.Array] | None:
     """Codes into the column's sorted, distinct values; None if too few values repeat."""
     if cols.is_dictionary(column) and len(column.dictionary) > len(column) // 2:
         column = cols.decoded(column)

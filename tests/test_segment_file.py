@@ -1,0 +1,106 @@
+"""A segment gives back exactly what was written, and notices any damage."""
+
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from support import AWKWARD_VALUES, random_values
+
+from segments import columns
+from segments.conditions import Range, Within
+from segments.errors import Error
+from segments.metadata import SegmentFile, StoredColumn
+from segments.packing import BLOCK_ROWS
+from segments.segment.format import PAGE_ROWS
+from segments.segment.reader import Segment
+from segments.segment.selection import row_ranges
+from segments.segment.writer import SegmentWriter
+from segments.store import Store
+from segments.types import BIGINT, DOUBLE, MULTI_VALUE, VARCHAR
+
+
+def written(folder, typed_columns):
+    store, rows = Store(str(folder)), len(typed_columns[0][1])
+    with store.create("one.seg") as file:
+        writer = SegmentWriter(file.write, rows)
+        for column_id, (kind, column) in enumerate(typed_columns):
+            writer.add(column_id, kind, column)
+        writer.finish()
+    return store, SegmentFile("one.seg", writer.size, rows, 0, 1, writer.stats, (), (), ())
+
+
+def exactly(column):
+    return repr(columns.to_values(column))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_rows_of_any_column_read_back(tmp_path, seed):
+    rng = random.Random(seed)
+    rows = [1, 7, BLOCK_ROWS, BLOCK_ROWS + 1, 20_000, PAGE_ROWS + 50][seed % 6]
+    typed = []
+    for kind in AWKWARD_VALUES:
+        pool = columns.from_values(random_values(rng, kind, min(rows, 12_000)), kind)
+        column = pool.take(np.arange(rows) % len(pool))
+        coded = kind == VARCHAR and rng.random() < 0.5
+        typed.append((kind, column.dictionary_encode() if coded else column))
+    store, file = written(tmp_path, typed)
+    segment = Segment.open(store, file)
+    segment.verify(file)
+    for column_id, (kind, column) in enumerate(typed):
+        start = rng.randrange(max(rows - 600, 0), rows)
+        assert exactly(segment.read(column_id, kind, start, rows)) == exactly(column[start:])
+        start = rng.randrange(rows)
+        picked = np.array(sorted(rng.sample(range(rows - start), min(rows - start, 300))))
+        found = segment.read(column_id, kind, start, rows, picked)
+        assert exactly(found) == exactly(column.take(start + picked))
+
+
+@pytest.mark.parametrize("bits", [1, 7, 31, 55, 56, 57, 63])
+def test_integers_take_only_the_bits_that_they_need(tmp_path, bits):
+    values = np.random.default_rng(bits).integers(0, 2**bits, 50_000) - 2**62
+    store, file = written(tmp_path, [(BIGINT, pa.array(values))])
+    assert Segment.open(store, file).read(0, BIGINT, 0, 50_000).equals(pa.array(values))
+    assert file.size < 50_000 * (bits if bits <= 56 else 64) / 8 + 500
+
+
+def test_prices_are_stored_as_integers(tmp_path):
+    prices = np.random.default_rng(0).integers(0, 2**16, 50_000) / 100
+    assert written(tmp_path, [(DOUBLE, pa.array(prices))])[1].size < 50_000 * 2 + 500
+
+
+def test_every_damaged_byte_is_noticed(tmp_path):
+    text = pa.array(["red", None, "green", "red", "red"], pa.large_string())
+    store, file = written(tmp_path, [(BIGINT, pa.array(range(5))), (VARCHAR, text)])
+    path = tmp_path / "one.seg"
+    whole = path.read_bytes()
+    damaged = [whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :] for at in range(len(whole))]
+    for content in [*damaged, whole[:-1], b""]:
+        path.write_bytes(content)
+        with pytest.raises(Error) as caught:
+            Segment.open(store, file).verify(file)
+        assert caught.value.code in ("CorruptSegment", "UnsupportedFormat")
+
+
+def rows_left(store, file, kind, condition):
+    segment, stored = Segment.open(store, file), {"c": StoredColumn(0, "c", kind)}
+    return [
+        row
+        for start, stop, picked in row_ranges(segment, range(file.rows), condition, stored)
+        for row in (range(start, stop) if picked is None else start + picked)
+    ]
+
+
+def test_zone_maps_leave_one_block(tmp_path):
+    store, file = written(tmp_path, [(BIGINT, pa.array(range(100_000)))])
+    left = rows_left(store, file, BIGINT, Within("c", (Range(10_000, 10_000),)))
+    assert left == list(range(BLOCK_ROWS, 2 * BLOCK_ROWS))
+
+
+@pytest.mark.parametrize("kind", [VARCHAR, MULTI_VALUE])
+def test_bitmaps_leave_just_the_matching_rows(tmp_path, kind):
+    values = [f"v{row % 100}" for row in range(30_000)]
+    column = columns.from_values(values if kind == VARCHAR else [(v, "w") for v in values], kind)
+    store, file = written(tmp_path, [(kind, column)])
+    left = rows_left(store, file, kind, Within("c", (Range("v42", "v42"),)))
+    assert left == list(range(42, 30_000, 100))

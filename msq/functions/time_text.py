@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from msq.functions.calls import call
-from msq.functions.coercion import cast
 from msq.functions.operands import invalid
 from msq.functions.parameters import Constant, FromSession, Skippable
 from msq.functions.per_setting import per_setting
@@ -53,10 +52,14 @@ def _has_varying_zone(conversion: Call) -> bool:
 
 def _unless_parsed(args: Sequence[Expr], session: Session) -> Expr | Sequence[Expr]:
     """Schema inference may have read the text as a time already."""
-    given, *settings = args
-    if given.type == TIMESTAMP or (given.type == DATE and len(settings) < 2):
-        return cast(given, TIMESTAMP, session)
-    return args
+    if args[0].type != TIMESTAMP:
+        return args
+    if len(args) > 2 and text_of(args[2]) not in ("", session.settings.sql_time_zone):
+        raise invalid(
+            "TIME_PARSE cannot apply a zone to a value that is a TIMESTAMP already. "
+            "Declare the input column as VARCHAR, or set sqlTimeZone."
+        )
+    return args[0]
 
 
 @scalar(

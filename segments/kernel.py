@@ -6,9 +6,9 @@ of its own module and the operations defined here.
 
 import fcntl
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, ParamSpec, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
@@ -23,7 +23,7 @@ _locked_files: set[str] = set()
 class kernel(Generic[_P, _R]):
     """Marks a function as a cached, GIL-free numba kernel. numba is imported at the first call."""
 
-    _allocates = True
+    _options: ClassVar[Mapping[str, bool]] = {"cache": True}
 
     def __init__(self, function: Callable[_P, _R]) -> None:
         self._function = function
@@ -41,7 +41,7 @@ class kernel(Generic[_P, _R]):
     def _compiled(self) -> Any:
         import numba
 
-        jit = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=self._allocates)
+        jit = numba.njit(nogil=True, error_model="numpy", **self._options)
         compiled = jit(self._function)
         compiled.compile = _one_at_a_time(compiled.compile, self._function.__code__.co_filename)
         return compiled
@@ -50,7 +50,21 @@ class kernel(Generic[_P, _R]):
 class leaf_kernel(kernel[_P, _R]):
     """A kernel that makes no array, and so need not count references at each call of a helper."""
 
-    _allocates = False
+    _options: ClassVar[Mapping[str, bool]] = {"cache": True, "_nrt": False}
+
+
+class inline_kernel(kernel[_P, _R]):
+    """A small helper that makes no array, and is compiled into the kernels that call it."""
+
+    _options: ClassVar[Mapping[str, bool]] = {
+        "_nrt": False,
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }
+
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        raise TypeError(f"{self._function.__name__} can only be called from a kernel")
 
 
 def _one_at_a_time(compile_for: Callable[[Any], Any], path: str) -> Callable[[Any], Any]:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from segments.kernel import Vector, kernel, leaf_kernel, load_word
+from segments.kernel import Vector, inline_kernel, kernel, leaf_kernel, load_word
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _MAX_BITSET_SPACE = 1 << 28
@@ -79,7 +79,7 @@ def _find_directly(keys: Vector, table: Vector, ids: Vector) -> None:
         ids[row] = table[np.uint64(keys[row])] - 1 if keys[row] >= 0 else -1
 
 
-@leaf_kernel
+@inline_kernel
 def _home(key: int, table: Vector) -> np.uint64:
     """Where the search for a key starts. A slot is two words: a key, and its number plus one."""
     mixed = np.uint64(key) * _SPREAD
@@ -87,7 +87,7 @@ def _home(key: int, table: Vector) -> np.uint64:
     return (mixed >> np.uint64(28)) & np.uint64(len(table) - 2)
 
 
-@leaf_kernel
+@inline_kernel
 def _slot(key: int, table: Vector) -> np.uint64:
     """The slot that holds the key, or the free one where it belongs."""
     slot = _home(key, table)
@@ -144,7 +144,7 @@ def _find_by_hash(keys: Vector, table: Vector, present: Vector, ids: Vector) -> 
             ids[row] = table[_slot(key, table) + np.uint64(1)] - 1
 
 
-@leaf_kernel
+@inline_kernel
 def _last_word(data: Vector, start: int, length: int) -> np.uint64:
     """Fewer than eight bytes as a word, without reading past the array."""
     if start + 8 <= len(data):
@@ -156,7 +156,7 @@ def _last_word(data: Vector, start: int, length: int) -> np.uint64:
     return word
 
 
-@leaf_kernel
+@inline_kernel
 def _hash_text(data: Vector, start: int, end: int) -> np.int64:
     mixed = np.uint64(end - start) * _SPREAD
     while start + 8 <= end:
@@ -174,7 +174,7 @@ def hash_texts(offsets: Vector, data: Vector) -> Vector:
     return hashes
 
 
-@leaf_kernel
+@inline_kernel
 def _text_slot(
     key: int, data: Vector, start: int, end: int,
     table: Vector, known_offsets: Vector, known_data: Vector, first_rows: Vector,

@@ -6,7 +6,7 @@ is also the block's zone map. Arithmetic wraps, so that the whole int64 range wo
 
 import numpy as np
 
-from segments.kernel import Vector, leaf_kernel, load_word, store_word, trailing_zeros
+from segments.kernel import Vector, inline_kernel, leaf_kernel, load_word, store_word, trailing_zeros
 
 BLOCK_ROWS = 1 << 13
 _ONE = np.uint64(1)
@@ -71,7 +71,7 @@ def _reduce(values: Vector, steps: Vector) -> tuple[int, int, np.uint64]:
     return low, 1, span
 
 
-@leaf_kernel
+@inline_kernel
 def _width(top: int) -> int:
     """Bits for each value. Above 56, a value at an odd bit could straddle nine bytes."""
     bits = 0

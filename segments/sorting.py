@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.kernel import Vector, leaf_kernel, load_word, swap_bytes
+from segments.kernel import Vector, inline_kernel, leaf_kernel, load_word, swap_bytes
 from segments.keys import integers_of, spelled
 from segments.packing import reduced
 
@@ -106,7 +106,7 @@ def text_ranks(offsets: Vector, data: Vector) -> Vector:
     return ranked
 
 
-@leaf_kernel
+@inline_kernel
 def _prefix(data: Vector, start: int, end: int) -> np.uint64:
     """Seven bytes of a text as a number, then its length, where 8 means that it goes on."""
     length = min(end - start, 8)
@@ -121,7 +121,7 @@ def _prefix(data: Vector, start: int, end: int) -> np.uint64:
     return prefix
 
 
-@leaf_kernel
+@inline_kernel
 def _partition(keys: Vector, rows: Vector, low: int, high: int, pivot: np.uint64) -> int:
     """Move the keys below the pivot to the front, without a branch to mispredict."""
     edge = np.uint64(low)
@@ -183,7 +183,7 @@ def _rank_texts(
             low = edge
 
 
-@leaf_kernel
+@inline_kernel
 def _precedes(data: Vector, start: int, end: int, other: int, other_end: int) -> bool:
     while True:
         mine, theirs = _prefix(data, start, end), _prefix(data, other, other_end)

@@ -71,8 +71,9 @@ class TableLog:
     def append(self, commit: Commit) -> bool:
         """Whether the commit now holds its number. It is safe to try again after any failure."""
         version = commit.summary.version
-        created = self.store.create_if_absent(self.path(version), log_format.encode_commit(commit))
-        return created or self.summary(version).writer == commit.summary.writer
+        if self.store.create_if_absent(self.path(version), log_format.encode_commit(commit)):
+            return True
+        return self.summary(version).writer == commit.summary.writer
 
     def checkpoint_if_due(self) -> None:
         head = self.head()
@@ -81,7 +82,7 @@ class TableLog:
                 head.version, head.time, head.definition, dict(head.keys), head.oldest
             )
             segments = head.contents.pack(head.columns)
-            content = log_format.encode_checkpoint(state, segments)
+            content = log_format.encode_with_rows(state, segments)
             self.store.create_if_absent(self.path(head.version, "checkpoint"), content)
             with self._lock:
                 self._checkpointed = replace(head, contents=SegmentList(Packed(segments)))
@@ -126,7 +127,7 @@ class TableLog:
         if content is None:
             return None
         where = self._where(version, "checkpoint")
-        state, segments = log_format.decode_checkpoint(content, where)
+        state, segments = log_format.decode_with_rows(content, where, Checkpoint)
         if (state.version, state.time) != (version, self.summary(version).time):
             raise damaged(where, "belongs to another log")
         return replace(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -17,6 +18,7 @@ FORMAT_VERSION = 1
 _MAGIC = b"MSQLOG"
 _HEADER = struct.Struct("<6sHQ")  # Magic, format version, checksum of the rest.
 _LENGTH = struct.Struct("<Q")
+_Head = TypeVar("_Head")
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -79,19 +81,20 @@ def decode_summary(content: bytes, where: str) -> Summary:
         return msgspec.msgpack.decode(body, type=_CommitStart).summary
 
 
-def encode_checkpoint(checkpoint: Checkpoint, segments: pa.RecordBatch) -> bytes:
-    head, stream = msgspec.msgpack.encode(checkpoint), pa.BufferOutputStream()
+def encode_with_rows(head: msgspec.Struct, rows: pa.RecordBatch) -> bytes:
+    """A checkpoint and its segments, or a statement and its rejected rows."""
+    encoded, stream = msgspec.msgpack.encode(head), pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    with pa.ipc.new_stream(stream, segments.schema, options=options) as writer:
-        writer.write_batch(segments)
-    return _framed(b"".join([_LENGTH.pack(len(head)), head, stream.getvalue()]))
+    with pa.ipc.new_stream(stream, rows.schema, options=options) as writer:
+        writer.write_batch(rows)
+    return _framed(b"".join([_LENGTH.pack(len(encoded)), encoded, stream.getvalue()]))
 
 
-def decode_checkpoint(content: bytes, where: str) -> tuple[Checkpoint, pa.RecordBatch]:
+def decode_with_rows(content: bytes, where: str, kind: type[_Head]) -> tuple[_Head, pa.RecordBatch]:
     with _body(content, where) as body:
         end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
-        checkpoint = msgspec.msgpack.decode(body[_LENGTH.size : end], type=Checkpoint)
-        return checkpoint, pa.ipc.open_stream(pa.py_buffer(body[end:])).read_next_batch()
+        head = msgspec.msgpack.decode(body[_LENGTH.size : end], type=kind)
+        return head, pa.ipc.open_stream(pa.py_buffer(body[end:])).read_next_batch()
 
 
 def damaged(where: str, fault: str) -> Error:
@@ -100,7 +103,7 @@ def damaged(where: str, fault: str) -> Error:
         if where.endswith(".checkpoint")
         else "Restore it from a backup."
     )
-    return Error("CorruptTable", f"The table log's file {where} {fault}. {remedy}")
+    return Error("CorruptTable", f"The file {where} {fault}. {remedy}")
 
 
 def _framed(body: bytes) -> bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -23,6 +23,7 @@ from segments.metadata import (
 )
 from segments.pruning import KeyPart, columns_tested, might_match, might_match_keys
 from segments.segment_list import (
+    PATH,
     ROWS,
     SHARED_KEY_COLUMNS,
     SIZE,
@@ -73,6 +74,10 @@ class Snapshot:
     def size(self) -> int:
         return int(self.contents.numbers(SIZE).sum())
 
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        return frozenset(self.contents.column(PATH).to_pylist())
+
     def version_with_key(self, key: str | None) -> int | None:
         """The version that used an idempotency key. A table made anew starts with none."""
         version = self.keys.get(key, 0) if key is not None else 0
@@ -94,7 +99,9 @@ class Snapshot:
 
     def only(self, segments: Iterable[SegmentFile]) -> Snapshot:
         """The table as if it had no other segments."""
-        paths = [segment.path for segment in segments]
+        return self.with_paths([segment.path for segment in segments])
+
+    def with_paths(self, paths: Collection[str]) -> Snapshot:
         return self.holding(self.contents.entries(self.contents.find(paths)))
 
     def holding(self, entries: Iterable[Entry]) -> Snapshot:

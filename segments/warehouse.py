@@ -5,17 +5,22 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from segments import log_format
 from segments.errors import Error, suggestion
 from segments.log import TableLog, commit_path
+from segments.metadata import Definition, StoredColumn
 from segments.snapshot import Snapshot
 from segments.store import Store
+from segments.types import VARCHAR
 
 TABLES = "tables"
 LOOKUPS = "lookups"
+LOOKUP_KEY = StoredColumn(1, "k", VARCHAR)
+LOOKUP_VALUE = StoredColumn(2, "v", VARCHAR)
 _FOLDER_NAME = re.compile(r"[a-z0-9_]*-[0-9a-f]{24}")
 
 
@@ -84,7 +89,8 @@ class Warehouse:
     def lookup(self, name: str) -> Snapshot | None:
         """A lookup is a table of its own kind, with the VARCHAR columns `k` and `v`."""
         head = self.log(name, LOOKUPS).head()
-        return head if head.exists else None
+        visible = Definition(head.definition.born, (LOOKUP_KEY, LOOKUP_VALUE))
+        return replace(head, definition=visible) if head.exists else None
 
     def lookup_names(self) -> list[str]:
         return [snapshot.name for snapshot in self.snapshots(LOOKUPS)]

@@ -1,0 +1,103 @@
+"""The statements that write no rows: RESTORE, DROP, ALTER, VACUUM and CHECK."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from msq.session import Runner, Session
+from msq.sql import statements as sql
+from msq.statements.edit import begin, publish
+from msq.statements.outcome import Outcome, counted
+from segments import schema
+from segments import vacuum as vacuuming
+from segments.check import check_log, check_segment
+from segments.conditions import ALWAYS
+from segments.log import TableLog
+from segments.metadata import Definition
+from segments.snapshot import Snapshot
+from segments.transaction import AlreadyCommitted, Change, Request, Transaction
+from segments.warehouse import retained
+
+
+def restore(statement: sql.Restore, session: Session) -> Outcome:
+    log = _known_log(statement.table, session)
+
+    def change_for(head: Snapshot) -> Change:
+        # Against each new head, so that VACUUM's fence stops the return of a freed version.
+        return _becoming(retained(log, head, statement.version), head)
+
+    with begin("RESTORE", statement, log.head(), session) as transaction:
+        return publish(transaction, change_for, session)
+
+
+def drop_table(statement: sql.DropTable, session: Session) -> Outcome:
+    head = session.warehouse.log(statement.table).head()
+    if head.exists:
+        return drop("DROP", statement, head, session)
+    if version := head.keys.get(session.settings.idempotency_key or ""):
+        raise AlreadyCommitted(version)
+    if not statement.if_exists:
+        raise session.warehouse.no_such_table(statement.table)
+    return Outcome(message=f'There is no table "{statement.table}".')
+
+
+def drop(operation: str, statement: sql.Change, table: Snapshot, session: Session) -> Outcome:
+    nothing = Snapshot(table.store, table.folder, table.name, definition=Definition())
+    with begin(operation, statement, table, session) as transaction:
+        return publish(transaction, partial(_becoming, nothing), session)
+
+
+def _becoming(wanted: Snapshot, head: Snapshot) -> Change:
+    added = wanted.contents.entries(wanted.contents.find(wanted.paths - head.paths))
+    removed = head.with_paths(head.paths - wanted.paths).segments()
+    rows_added = sum(entry.file.rows for entry in added)
+    rows_removed = sum(file.rows for file in removed)
+    return Change(wanted.definition, added, removed, rows_added, rows_removed, ALWAYS)
+
+
+def alter(statement: sql.RenameColumn | sql.DropColumn, session: Session) -> Outcome:
+    def change_for(head: Snapshot) -> Change:
+        if isinstance(statement, sql.DropColumn):
+            return Change(schema.without(head.definition, statement.column))
+        return Change(schema.renamed(head.definition, statement.column, statement.new_name))
+
+    table = session.warehouse.require(statement.table)
+    with begin("ALTER", statement, table, session) as transaction:
+        return publish(transaction, change_for, session)
+
+
+def vacuum(statement: sql.Vacuum, session: Session) -> Outcome:
+    log = session.warehouse.log(statement.table)
+    # A first load that was killed leaves files, but no commit.
+    if not log.store.list(log.folder):
+        raise session.warehouse.no_such_table(statement.table)
+    hours = vacuuming.DEFAULT_HOURS if statement.retain_hours is None else statement.retain_hours
+    dry_run = session.settings.dry_run
+    request = Request(vacuuming.OPERATION, statement.text, session.statement_id)
+    with Transaction(log, log.head(), request) as transaction:
+        freed = vacuuming.vacuum(transaction, hours, dry_run)
+    return Outcome(
+        segments_removed=freed.files,
+        message=f'{"Dry run: " if dry_run else ""}VACUUM on "{log.name}" '
+        f"{'would free' if dry_run else 'freed'} {counted(freed.files, 'file')} "
+        f"({counted(freed.size, 'byte')}). The oldest version left is {freed.oldest}.",
+    )
+
+
+def check(statement: sql.CheckTable, session: Session, runner: Runner) -> Outcome:
+    table = session.warehouse.require(statement.table)
+    check_log(session.warehouse.log_of(table))
+    for file in table.segments():
+        runner.check_canceled()
+        check_segment(table.store, file)
+    return Outcome(
+        message=f'Table "{table.name}" is sound: {counted(table.version, "commit")}, '
+        f"{counted(table.segment_count, 'segment')} and {counted(table.rows, 'row')} checked."
+    )
+
+
+def _known_log(name: str, session: Session) -> TableLog:
+    log = session.warehouse.log(name)
+    if not log.head().version:
+        raise session.warehouse.no_such_table(name)
+    return log

@@ -1,0 +1,249 @@
+"""The commit protocol: write files, then publish them all under the next number of the log."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from types import TracebackType
+
+from msgspec.structs import replace
+
+from segments import leases
+from segments.conditions import NEVER, Condition
+from segments.errors import Error
+from segments.log import TableLog
+from segments.log_format import Commit, Fence, Summary
+from segments.metadata import LONGEST_BOUND, Definition, Entry, SegmentFile, cut_bounds
+from segments.segment_list import KEY_TYPES
+from segments.snapshot import Snapshot
+from segments.store import OutcomeUnknown
+
+# A writer, then the number of its write, then the task's own part.
+SEGMENT_NAME = re.compile(r"(?P<write>(?P<writer>[0-9a-f]{32})-[0-9]+)-[0-9_-]+\.seg")
+_TRIES_IN_DOUBT = 3
+_LONGEST_STATEMENT = 20_000  # Characters. Inline data would otherwise be stored twice.
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Who asks for a commit, for the table's history."""
+
+    operation: str
+    statement: str = ""
+    statement_id: str = ""
+    idempotency_key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """The counts are of the rows that a user sees come and go, not of those rewritten."""
+
+    definition: Definition
+    added: Sequence[Entry] = ()
+    removed: Sequence[SegmentFile] = ()
+    rows_added: int = 0
+    rows_removed: int = 0
+    # The rows that the statement read or meant to remove: nobody else may have changed them.
+    depends_on: Condition = NEVER
+    fence: Fence | None = None
+
+
+class AlreadyCommitted(Exception):
+    """The idempotency key has been used."""
+
+    def __init__(self, version: int) -> None:
+        super().__init__(version)
+        self.version = version
+
+
+def conflict(table: str, cause: str) -> Error:
+    return Error(
+        "CommitConflict",
+        f'Table "{table}" changed while this statement ran: {cause}. '
+        "The statement did nothing; run it again.",
+    )
+
+
+class Transaction:
+    """One statement's change to one table, planned from the snapshot `base`.
+
+    On exit it deletes the files that it wrote and did not publish, unless it cannot tell which.
+    """
+
+    def __init__(self, log: TableLog, base: Snapshot, request: Request) -> None:
+        self.log = log
+        self.base = base
+        self.request = request
+        self.writer = uuid.uuid4().hex
+        self._writes = 0
+        self._committed: Commit | None = None
+        self._in_doubt = False
+        self._lease = ExitStack()
+
+    def __enter__(self) -> Transaction:
+        self._check_key(self.base)
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        # What cannot be deleted now is left to VACUUM.
+        with self._lease, suppress(Error):
+            if self._writes and not self._in_doubt:
+                self._delete_unpublished()
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it is certain that nothing has been committed."""
+        return self._committed is None and not self._in_doubt
+
+    def lease(self, reads: Iterable[tuple[TableLog, int]]) -> None:
+        """Keep VACUUM from this writer's files, and from the versions that it will read."""
+        oldest = dict(sorted(reads, key=lambda read: -read[1]))
+        by_folder = {log.folder: version for log, version in oldest.items()}
+        held = leases.held(self.log.store, self.writer, self.log.folder, by_folder)
+        self._lease.enter_context(held)
+        # VACUUM looks for leases after its fence, and we for a fence after our lease.
+        for log, version in oldest.items():
+            if version < log.head().oldest:
+                raise conflict(log.name, f"VACUUM freed version {version}, which it reads")
+
+    def next_prefix(self) -> str:
+        self._writes += 1
+        return f"{data_folder(self.log)}/{self.writer}-{self._writes}-"
+
+    def commit(self, change_for: Callable[[Snapshot], Change]) -> Summary:
+        """Publish the change, made anew for the head each time that another commit gets in first.
+
+        Some writer wins each round, so the writers together always make progress.
+        """
+        since: list[Commit] = []
+        while True:
+            head = self.log.head()
+            if head.version < self.base.version:
+                raise conflict(self.log.name, "its log was deleted")
+            seen = self.base.version + len(since)
+            since += itertools.islice(self.log.commits_after(seen), head.version - seen)
+            self._check_key(head)
+            self._check_standing(head, since)
+            change = change_for(head)
+            if since:
+                self._check_rows(change, head, since)
+            commit = self._commit_of(change, head)
+            if self._writes and change.added:
+                self.log.store.settle(data_folder(self.log))
+            if self._append(commit):
+                break
+        with suppress(Error):  # A checkpoint only saves time, and the next writer tries again.
+            self.log.checkpoint_if_due()
+        return commit.summary
+
+    def _append(self, commit: Commit) -> bool:
+        # An interrupt, too, leaves the doubt standing.
+        self._in_doubt = True
+        unknown: Error | None = None
+        for _ in range(_TRIES_IN_DOUBT):
+            try:
+                won = self.log.append(commit)
+            except Error as error:
+                if not unknown and not isinstance(error, OutcomeUnknown):
+                    self._in_doubt = False
+                    raise
+                unknown = error
+                continue
+            self._committed = commit if won else None
+            self._in_doubt = False
+            return won
+        raise Error(
+            "CommitUnknown",
+            f"{unknown and unknown.message} The statement may have committed as version "
+            f'{commit.summary.version} of table "{self.log.name}": look in sys.versions.',
+        )
+
+    def _commit_of(self, change: Change, head: Snapshot) -> Commit:
+        # Times rise with versions whatever the clocks say, so that a time names one version.
+        time = max(leases.now(), head.time + 1)
+        statement = self.request.statement
+        summary = Summary(
+            self.log.name,
+            head.version + 1,
+            time,
+            self.writer,
+            self.request.operation,
+            statement[:_LONGEST_STATEMENT] + ("..." if statement[_LONGEST_STATEMENT:] else ""),
+            self.request.statement_id,
+            self.request.idempotency_key,
+            change.rows_added,
+            change.rows_removed,
+            len(change.added),
+            len(change.removed),
+        )
+        added = tuple(
+            entry if entry.created else Entry(_for_log(entry.file), entry.layout, time)
+            for entry in change.added
+        )
+        definition = None if change.definition == head.definition else change.definition
+        removed = tuple(file.path for file in change.removed)
+        return Commit(summary, added, removed, definition, change.fence)
+
+    def _check_key(self, head: Snapshot) -> None:
+        if version := head.version_with_key(self.request.idempotency_key):
+            raise AlreadyCommitted(version)
+
+    def _check_standing(self, head: Snapshot, since: Sequence[Commit]) -> None:
+        if any(commit.fence and self.writer in commit.fence.revoked for commit in since):
+            raise conflict(self.log.name, "the statement's lease lapsed, and VACUUM took its files")
+        if self.base.exists and head.definition.born != self.base.definition.born:
+            raise conflict(self.log.name, "it was dropped")
+
+    def _check_rows(self, change: Change, head: Snapshot, since: Sequence[Commit]) -> None:
+        paths = {path for commit in since for path in commit.removed}
+        paths.update(entry.file.path for commit in since for entry in commit.added)
+        before, after = self.base.with_paths(paths), head.with_paths(paths)
+        gone = before.with_paths(before.paths - after.paths)
+        come = after.with_paths(after.paths - before.paths)
+        if not gone.paths.isdisjoint(file.path for file in change.removed):
+            raise conflict(self.log.name, "another statement rewrote the same segments")
+        if change.depends_on == NEVER:
+            return
+        if come.might_match(change.depends_on).any() or gone.might_match(change.depends_on).any():
+            raise conflict(self.log.name, "another statement changed rows that it covers")
+        if not set(self.base.columns) <= set(head.columns):
+            raise conflict(self.log.name, "its columns were altered")
+
+    def _delete_unpublished(self) -> None:
+        folder = data_folder(self.log)
+        published = {entry.file.path for entry in self._committed.added} if self._committed else ()
+        for name in self.log.store.list(folder):
+            if name.startswith(self.writer) and f"{folder}/{name}" not in published:
+                self.log.store.delete(f"{folder}/{name}")
+
+
+def data_folder(log: TableLog) -> str:
+    return f"{log.folder}/data"
+
+
+def _for_log(file: SegmentFile) -> SegmentFile:
+    """The description with its long values cut, so that no value makes the log large."""
+    stats = {}
+    for id, whole in file.stats.items():
+        low, high = cut_bounds(whole.low, whole.high)
+        stats[id] = replace(whole, low=low, high=high)
+
+    def is_kept(id: int, *ends: object) -> bool:
+        is_long = any(isinstance(end, str) and len(end) > LONGEST_BOUND for end in ends)
+        return file.stats[id].type in KEY_TYPES and not is_long
+
+    kept = map(is_kept, file.key_columns, file.first_key, file.last_key)
+    depth = sum(itertools.takewhile(bool, kept))
+    return replace(
+        file,
+        stats=stats,
+        key_columns=file.key_columns[:depth],
+        first_key=file.first_key[:depth],
+        last_key=file.last_key[:depth],
+    )

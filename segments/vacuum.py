@@ -1,0 +1,91 @@
+"""Deleting the files that no retained version and no running writer needs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from segments import leases
+from segments.log import TableLog
+from segments.log_format import Fence
+from segments.snapshot import Snapshot
+from segments.store import DRAFT_SUFFIX
+from segments.transaction import SEGMENT_NAME, Change, Transaction, data_folder
+
+OPERATION = "VACUUM"
+DEFAULT_HOURS = 7 * 24
+_DRAFT_NAME = re.compile(r"[0-9a-f]+\.[a-z]+\.[0-9a-f]{32}" + re.escape(DRAFT_SUFFIX))
+
+
+@dataclass(frozen=True, slots=True)
+class Freed:
+    oldest: int  # The oldest version that is left.
+    files: int
+    size: int
+
+
+def vacuum(transaction: Transaction, hours: float, dry_run: bool) -> Freed:
+    log = transaction.log
+    # In this order: a listed file's writer holds a lease, or has committed by the time of the
+    # head, or is revoked by the fence and never will.
+    writers = _writers_by_file(log)
+    live, lapsed = leases.survey(log.store)
+    unleased = {path for path, writer in writers.items() if writer not in live}
+    head = log.head()
+    oldest = max(min(_oldest_retained(log, head, hours), _oldest_read(log, live)), head.oldest)
+    doomed = unleased - _needed(log, oldest)
+
+    if not dry_run and (doomed or oldest > head.oldest):
+        revoked = tuple(sorted({writers[path] for path in doomed}))
+
+        def fence(head: Snapshot) -> Change:
+            return Change(head.definition, fence=Fence(max(oldest, head.oldest), revoked))
+
+        transaction.commit(fence)
+        # Before the fence stood, others may have committed, restored or begun to read.
+        doomed -= _needed(log, min(oldest, _oldest_read(log, leases.survey(log.store)[0])))
+
+    size = sum(info.size for path in doomed if (info := log.store.info(path)))
+    if not dry_run:
+        for path in [*doomed, *_litter(log, oldest, lapsed)]:
+            log.store.delete(path)
+    return Freed(oldest, len(doomed), size)
+
+
+def _writers_by_file(log: TableLog) -> dict[str, str]:
+    folder = data_folder(log)
+    matches = filter(None, map(SEGMENT_NAME.fullmatch, log.store.list(folder)))
+    return {f"{folder}/{match[0]}": match["writer"] for match in matches}
+
+
+def _oldest_retained(log: TableLog, head: Snapshot, hours: float) -> int:
+    """The version that was the latest when the retention began. A fence changes no row."""
+    began = max(leases.now(), head.time) - int(min(hours, 1e9) * 3_600_000_000)
+    version = min(log.version_at(began), head.version)
+    while version > head.oldest and log.summary(version).operation == OPERATION:
+        version -= 1
+    return version
+
+
+def _oldest_read(log: TableLog, live: Mapping[str, leases.Lease]) -> int:
+    reads = [lease.reads[log.folder] for lease in live.values() if log.folder in lease.reads]
+    return min(reads, default=max(log.head().version, 1))
+
+
+def _needed(log: TableLog, oldest: int) -> set[str]:
+    """The files of every version from the given one on."""
+    oldest = min(oldest, log.head().version)
+    later = (entry.file.path for commit in log.commits_after(oldest) for entry in commit.added)
+    return {*log.at(oldest).paths, *later}
+
+
+def _litter(log: TableLog, oldest: int, lapsed: Mapping[str, leases.Lease]) -> Iterator[str]:
+    superseded = [version for version in log.versions_of("checkpoint") if version <= oldest][:-1]
+    yield from (log.path(version, "checkpoint") for version in superseded)
+    yield from (leases.path_of(w) for w, lease in lapsed.items() if lease.folder == log.folder)
+    for folder in (f"{log.folder}/log", leases.FOLDER):
+        for name in filter(_DRAFT_NAME.fullmatch, log.store.list(folder)):
+            info = log.store.info(f"{folder}/{name}")
+            if info and leases.is_stale(info.modified):
+                yield f"{folder}/{name}"

@@ -16,7 +16,7 @@ from msq.functions.aggregates.sums import integers
 from msq.functions.operands import MAX_BIGINT, MIN_BIGINT, both
 from msq.functions.per_value import is_multi
 from msq.functions.windows import is_window_function
-from msq.plan.expr import TRUE, Expr, SortKey, WindowCall, columns_in
+from msq.plan.expr import TRUE, AggregateCall, Expr, SortKey, WindowCall, columns_in
 from msq.plan.nodes import Window
 from segments import columns as cols
 from segments.batch import Batch
@@ -41,9 +41,8 @@ class Inputs:
         exprs: Sequence[Expr] = call.args
         if not is_window_function(call.function):
             # From the start of a partition, DISTINCT is a filter on first occurrences.
-            if call.distinct and window.frame.start is None and not is_multi(call.args[0].type):
-                if aggregates()[call.function].distinct == "values":
-                    self.seen, call = _Seen(), replace(call, distinct=False)
+            if window.frame.start is None and _drops_repeats(call):
+                self.seen, call = _Seen(), replace(call, distinct=False)
             self.recipe = recipe_of(call)
             exprs = [
                 *call.args[:1] * bool(self.seen),
@@ -52,6 +51,11 @@ class Inputs:
         self.names = {e: names.setdefault((e, call.filter), f"input {len(names)}") for e in exprs}
         self.mask = f"mask {call.name}" if self.seen or call.filter != TRUE else None
         self.known = f"known {call.name}" if window.ignore_nulls else None  # A running count.
+
+
+def _drops_repeats(call: AggregateCall) -> bool:
+    plain = call.distinct and not is_multi(call.args[0].type)
+    return plain and aggregates()[call.function].distinct == "values"
 
 
 class WorkingColumns:

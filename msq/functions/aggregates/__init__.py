@@ -1,6 +1,5 @@
 """Aggregates: vectorised reductions of groups to mergeable states, and of states to results."""
 
-from msq.functions.aggregates import numeric, values  # noqa: F401 (they register entries)
 from msq.functions.aggregates.calls import aggregate_call, is_aggregate, recipe_of
 from msq.functions.aggregates.pairs import VALUE_TYPES
 from msq.functions.aggregates.registry import aggregates

@@ -11,7 +11,7 @@ import pyarrow as pa
 from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.lists import Collect, elements_of
 from msq.functions.aggregates.reduction import Columns, Reduction
-from msq.functions.aggregates.registry import AGGREGATES, Part, Recipe, reduced
+from msq.functions.aggregates.registry import Part, Recipe, aggregates, reduced
 from msq.functions.calls import call, check_count, coerced
 from msq.functions.coercion import cast
 from msq.functions.operands import invalid
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def is_aggregate(name: str) -> bool:
-    return name in AGGREGATES
+    return name in aggregates()
 
 
 def aggregate_call(
@@ -39,14 +39,14 @@ def aggregate_call(
     filter: Expr = TRUE,
 ) -> AggregateCall:
     """Check and cast the arguments. `COUNT(*)` has none."""
-    entry = AGGREGATES[function]
+    entry = aggregates()[function]
     if distinct and entry.distinct == "refused":
         raise invalid(f"{function} does not take DISTINCT.")
     if distinct and not args:
         raise invalid(f"{function}(DISTINCT ...) needs an argument.")
-    if len(args) == 1 and (counter := DISTINCT_COUNTERS.get(args[0].type)):
-        if function == "APPROX_COUNT_DISTINCT" or (function == "COUNT" and distinct):
-            entry = AGGREGATES[counter]
+    counts_distinct = function == "APPROX_COUNT_DISTINCT" or (function == "COUNT" and distinct)
+    if counts_distinct and len(args) == 1 and args[0].type in DISTINCT_COUNTERS:
+        entry = aggregates()[DISTINCT_COUNTERS[args[0].type]]
     if entry.name == "COUNT" and len(args) == 1 and not distinct:
         if is_multi(args[0].type):  # Rows are counted, not their values.
             known = call("NOT", [call("IS NULL", args, session)], session)
@@ -94,7 +94,7 @@ def passed(entry: Function, args: Sequence[Expr]) -> list[Any]:
 
 
 def recipe_of(bound: AggregateCall) -> Recipe:
-    entry = AGGREGATES[bound.function]
+    entry = aggregates()[bound.function]
     singles = _singles(entry, bound.args)
     options = {"distinct": bound.distinct} if entry.distinct == "own" else {}
     recipe: Recipe = entry.body(*passed(entry, singles), **options)

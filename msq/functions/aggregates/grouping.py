@@ -76,6 +76,12 @@ class Grouping:
             accumulators = add.reduce(accumulators.reshape(-1, 1 << self.lane_bits), axis=1)
         return accumulators[: self.count]
 
+    def least(self, values: Vector, ceiling: int) -> Vector:
+        """Each group's least integer, if that is below the ceiling."""
+        lows = np.full(self.count + 1, ceiling)
+        np.minimum.at(lows, self.ids, values)
+        return lows[:-1]
+
     @cached_property
     def sizes(self) -> Vector:
         if self.count == 1:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
 
 import pyarrow as pa
@@ -59,7 +61,7 @@ class AggregateFunction(Function):
     merged_by: str | None = None  # The aggregate that merges this one's stored results.
 
 
-AGGREGATES: dict[str, AggregateFunction] = {}
+_AGGREGATES: dict[str, AggregateFunction] = {}
 
 
 def aggregate(
@@ -70,12 +72,15 @@ def aggregate(
 
     def register(body: _F) -> _F:
         entry = AggregateFunction(name, parameters, returns, body, "kernel", **rest)
-        AGGREGATES.update(dict.fromkeys((name, *entry.aliases), entry))
+        _AGGREGATES.update(dict.fromkeys((name, *entry.aliases), entry))
         return body
 
     return register
 
 
+@cache
 def aggregates() -> Mapping[str, AggregateFunction]:
     """Every entry, under its name and under each alias."""
-    return AGGREGATES
+    for module in ("aggregates.numeric", "aggregates.values", "sketches.aggregates"):
+        importlib.import_module(f"msq.functions.{module}")
+    return _AGGREGATES

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from msq.functions.aggregates.calls import result_type
-from msq.functions.aggregates.registry import AGGREGATES
+from msq.functions.aggregates.registry import aggregates
 from msq.functions.calls import call
 from msq.functions.sketches.types import FINALIZERS
 from msq.plan.expr import AggregateCall, Expr, Literal
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 def unfinalized(bound: AggregateCall) -> AggregateCall:
     """The call that gives mergeable state, if the result is not that already."""
-    if (name := AGGREGATES[bound.function].unfinalized) is None:
+    if (name := aggregates()[bound.function].unfinalized) is None:
         return bound
-    entry = AGGREGATES[name]
+    entry = aggregates()[name]
     args = bound.args[: len(entry.parameters)]
     return replace(bound, function=name, args=args, type=result_type(entry, args))
 
@@ -32,7 +32,7 @@ def finalized(expr: Expr, session: Session) -> Expr:
 
 def merge_rule(bound: AggregateCall) -> str | None:
     """The aggregate that merges a call's stored results, as text such as `DS_HLL(12, HLL_4)`."""
-    entry = AGGREGATES[bound.function]
+    entry = aggregates()[bound.function]
     if entry.merged_by is None or bound.distinct:
         return None
     constants = [
@@ -51,4 +51,4 @@ def merging(output_name: str, rule: str, column: Expr) -> AggregateCall:
         for word in written.replace(",", " ").split()
     ]
     args = (column, *constants)
-    return AggregateCall(output_name, name, args, result_type(AGGREGATES[name], args))
+    return AggregateCall(output_name, name, args, result_type(aggregates()[name], args))

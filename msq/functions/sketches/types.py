@@ -1,5 +1,6 @@
 """The types of sketch columns, named as Druid names them."""
 
+from segments.errors import Error
 from segments.types import SqlType
 
 HLL = SqlType("COMPLEX<HLLSketch>")
@@ -14,3 +15,23 @@ FINALIZERS = {
     THETA: "THETA_SKETCH_ESTIMATE",
     QUANTILES: "QUANTILES COUNT",
 }
+
+_BY_DRUID_NAME = {
+    "HLLSketch": HLL,
+    "HLLSketchBuild": HLL,
+    "HLLSketchMerge": HLL,
+    "thetaSketch": THETA,
+    "thetaSketchBuild": THETA,
+    "thetaSketchMerge": THETA,
+    "quantilesDoublesSketch": QUANTILES,
+}
+
+
+def sketch_named(name: str) -> SqlType:
+    if name not in _BY_DRUID_NAME:
+        raise Error(
+            "QueryNotSupported",
+            f"The complex type '{name}' is not supported. "
+            "Use HLLSketch, thetaSketch or quantilesDoublesSketch.",
+        )
+    return _BY_DRUID_NAME[name]

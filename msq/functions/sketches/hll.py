@@ -1,0 +1,230 @@
+"""HLL sketches.
+
+A state is a list of coupons and the number of address bits that they have. As in the library, few
+coupons are kept whole; more are folded into registers, and each register that is set is a coupon.
+"""
+
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from msq.functions.aggregates import blobs
+from msq.functions.aggregates.grouping import Grouping
+from msq.functions.aggregates.lists import sorted_lists
+from msq.functions.aggregates.reduction import Columns, Reduction, read_only, taken
+from msq.functions.aggregates.sums import integers
+from msq.functions.operands import only_where
+from msq.functions.sketches.hashing import SLOT_BITS, hashed
+from msq.functions.sketches.library import answers, for_each, library, replaced
+from msq.functions.sketches.types import HLL
+from segments import columns as cols
+from segments.kernel import Vector, kernel
+from segments.keys import Groups, group_rows
+from segments.types import BIGINT, DOUBLE, array_of
+
+LAYOUTS = ("HLL_4", "HLL_6", "HLL_8")
+LG_K_RANGE = range(4, 22)
+_HEAD = np.dtype(
+    [
+        (name, "u1")
+        for name in ("ints", "version", "family", "lg_k", "lg_table", "flags", "count", "mode")
+    ]
+)
+_VERSION, _FAMILY = 1, 7
+_LIST, _SET, _REGISTERS = range(3)
+_EMPTY, _COMPACT, _OUT_OF_ORDER = 4, 8, 16
+_MAX_LIST = 7
+_REGISTERS_AT = 40
+
+
+@dataclass(frozen=True)
+class Hll(Reduction):
+    lg_k: int
+    stored: bool  # The input is sketches.
+    types = (array_of(BIGINT), BIGINT)
+
+    @property
+    def width(self) -> float:
+        return 1 << self.lg_k
+
+    def start(self, values: Columns, groups: Grouping) -> Columns:
+        if self.stored:
+            sketches, owners = groups.known_rows(values[0])
+            return self.merge(parsed(sketches), owners)
+        coupons = hashed(values[0], coupons=True)
+        return self._united(coupons, groups.known(values[0]), np.full(groups.count, SLOT_BITS))
+
+    def merge(self, states: Columns, groups: Grouping) -> Columns:
+        bits = groups.least(cols.numbers(states[1]), SLOT_BITS)
+        coupons, owners = groups.spread(states[0])
+        return self._united(cols.numbers(coupons), owners, bits)
+
+    def _united(self, coupons: Vector, owners: Grouping, bits: Vector) -> Columns:
+        most = _MAX_LIST if self.lg_k < 8 else 3 << (self.lg_k - 5)
+        offsets, kept = _unite(
+            owners.offsets, read_only(owners.gathered(coupons)), self.lg_k, most, bits
+        )
+        return [cols.from_list_parts(offsets, integers(kept)), integers(bits)]
+
+    def serialized(self, layout: str, coupons: pa.Array, bits: pa.Array) -> pa.Array:
+        dense = np.flatnonzero(cols.numbers(bits) < SLOT_BITS)
+        sparse = only_where(coupons, cols.numbers(bits) == SLOT_BITS)
+        column = _coupon_form(sorted_lists(sparse), self.lg_k, LAYOUTS.index(layout))
+        offsets, entries = cols.list_parts(coupons)
+        values, lg_ks = cols.numbers(entries), cols.numbers(bits)
+        forms = [
+            _register_form(values[offsets[at] : offsets[at + 1]], int(lg_ks[at])) for at in dense
+        ]
+        registers = pa.array(forms, HLL.arrow)
+        if forms and layout != "HLL_8":
+            registers = answers(registers, HLL, lambda sketch: _as(sketch, layout), HLL)
+        return replaced(column, dense, registers)
+
+    def estimates(self, coupons: pa.Array, bits: pa.Array) -> pa.Array:
+        counts = np.diff(cols.offsets_of(coupons))
+        alike = _alike(counts, cols.numbers(bits) < SLOT_BITS)
+        examples = self.serialized("HLL_8", *taken([coupons, bits], alike.first_rows))
+        return cols.take(_estimated(examples), alike.ids)
+
+
+def estimates(sketches: pa.Array) -> pa.Array:
+    """Of a column without NULLs."""
+    heads, coupons = _read_coupons(sketches)
+    alike = _alike(np.diff(cols.offsets_of(coupons)), heads["mode"] & 3 == _REGISTERS)
+    return cols.take(_estimated(cols.take(sketches, alike.first_rows)), alike.ids)
+
+
+def _alike(counts: Vector, dense: Vector) -> Groups:
+    """Sketches with equal estimates: that of whole coupons depends on their number alone."""
+    return group_rows([integers(np.where(dense, ~np.arange(len(counts)), counts))], len(counts))
+
+
+def _estimated(sketches: pa.Array) -> pa.Array:
+    return pa.array(for_each(sketches, HLL, lambda sketch: sketch.get_estimate()), DOUBLE.arrow)
+
+
+def parsed(sketches: pa.Array) -> Columns:
+    """The states of a column without NULLs."""
+    heads, coupons = _read_coupons(sketches)
+    is_dense = heads["mode"] & 3 == _REGISTERS
+    if len(dense := np.flatnonzero(is_dense)):
+        lists: list[Any] = for_each(cols.take(sketches, dense), HLL, _register_coupons)
+        offsets = cols.offsets_from(np.array([len(entries) for entries in lists]))
+        coupons = replaced(
+            coupons, dense, cols.from_list_parts(offsets, integers(np.concatenate(lists)))
+        )
+    return [coupons, integers(np.where(is_dense, heads["lg_k"], SLOT_BITS))]
+
+
+def _read_coupons(sketches: pa.Array) -> tuple[Vector, pa.Array]:
+    """The headers, and the coupons of the sketches that have no registers."""
+    reader = blobs.Reader(sketches, HLL)
+    heads = reader.record(_HEAD)
+    mode = heads["mode"] & 3
+    reader.require(
+        (heads["family"] == _FAMILY) & (heads["version"] == _VERSION) & (mode <= _REGISTERS)
+    )
+    reader.require((heads["lg_k"] >= LG_K_RANGE.start) & (heads["lg_k"] < LG_K_RANGE.stop))
+    counts = np.where(mode == _LIST, heads["count"], reader.record(np.uint32, mode == _SET))
+    places = np.where(mode == _REGISTERS, 0, reader.left(np.uint32))
+    table = reader.values(np.uint32, places)
+    used = table >> SLOT_BITS > 0  # The updatable form has empty places.
+    offsets = cols.offsets_from(used)[cols.offsets_from(places)]
+    reader.require(np.diff(offsets) == counts)
+    return heads, cols.from_list_parts(offsets, integers(table[used]))
+
+
+def _as(sketch: Any, layout: str) -> bytes:
+    union = library().hll_union(sketch.lg_config_k)
+    union.update(sketch)
+    return bytes(union.get_result(getattr(library(), layout)).serialize_compact())
+
+
+def _register_coupons(sketch: Any) -> Vector:
+    registers = np.frombuffer(_as(sketch, "HLL_8"), np.uint8, offset=_REGISTERS_AT)
+    slots = np.flatnonzero(registers)
+    coupons: Vector = (registers[slots].astype(np.int64) & 63) << SLOT_BITS | slots
+    return coupons
+
+
+def _coupon_form(coupons: pa.Array, lg_k: int, layout: int) -> pa.Array:
+    offsets, entries = cols.list_parts(coupons)
+    counts = np.diff(offsets)
+    is_set = counts > _MAX_LIST
+    heads = np.zeros(len(counts), _HEAD)
+    heads["version"], heads["family"], heads["lg_k"] = _VERSION, _FAMILY, lg_k
+    heads["ints"] = 2 + is_set
+    heads["lg_table"] = np.where(is_set, np.ceil(np.log2(np.maximum(counts * 4 / 3, 32))), 3)
+    heads["flags"] = _COMPACT | _EMPTY * (counts == 0)
+    heads["count"] = counts * ~is_set
+    heads["mode"] = layout << 2 | is_set
+    return blobs.joined(
+        blobs.of_records(heads),
+        blobs.of_records(counts.astype(np.uint32), is_set),
+        blobs.of_lists(offsets, cols.numbers(entries).astype(np.uint32)),
+    )
+
+
+def _register_form(coupons: Vector, lg_k: int) -> bytes:
+    """An HLL_8 sketch that is marked as a union's result, so it needs no running estimate."""
+    registers = np.zeros(1 << lg_k, np.uint8)
+    registers[coupons & (len(registers) - 1)] = coupons >> SLOT_BITS
+    counts = np.bincount(registers, minlength=64)
+    inverse_powers = counts * 0.5 ** np.arange(64)
+    mode = LAYOUTS.index("HLL_8") << 2 | _REGISTERS
+    head = bytes(
+        [_REGISTERS_AT // 4, _VERSION, _FAMILY, lg_k, 0, _COMPACT | _OUT_OF_ORDER, 0, mode]
+    )
+    sums = inverse_powers[:32].sum(), inverse_powers[32:].sum()
+    return head + struct.pack("<dddII", 0, *sums, counts[0], 0) + registers.tobytes()
+
+
+@kernel
+def _distinct(coupons: Vector, most: int, table: Vector, kept: Vector) -> int:
+    """Copy the distinct coupons, and stop at one more than `most`."""
+    size = 4
+    while size < 4 * min(len(coupons), most):
+        size *= 2
+    table[:size] = 0
+    count = 0
+    for coupon in coupons:
+        at = coupon & (size - 1)
+        while table[at] and table[at] != coupon:
+            at = (at + 1) & (size - 1)
+        if not table[at]:
+            table[at] = kept[count] = coupon
+            count += 1
+            if count > most:
+                break
+    return count
+
+
+@kernel
+def _unite(
+    offsets: Vector, coupons: Vector, lg_k: int, most: int, bits: Vector
+) -> tuple[Vector, Vector]:
+    """Each group's coupons without repeats, folded if need be, in which case `bits` is lowered."""
+    ends, kept = np.zeros(len(offsets), np.int64), np.empty(len(coupons), np.int64)
+    table, registers = np.empty(8 * most, np.int64), np.zeros(1 << lg_k, np.uint8)
+    for group in range(len(bits)):
+        own, end = coupons[offsets[group] : offsets[group + 1]], ends[group]
+        if bits[group] == SLOT_BITS:
+            count = _distinct(own, most, table, kept[end:])
+            if count <= most:
+                ends[group + 1] = end + count
+                continue
+        bits[group] = min(bits[group], lg_k)
+        mask = np.uint64((1 << bits[group]) - 1)
+        for coupon in own:
+            slot = np.uint64(coupon) & mask
+            registers[slot] = max(registers[slot], coupon >> SLOT_BITS)
+        for address in range(1 << bits[group]):
+            if registers[address]:
+                kept[end] = np.int64(registers[address]) << SLOT_BITS | address
+                registers[address] = 0
+                end += 1
+        ends[group + 1] = end
+    return ends, kept[: ends[-1]].copy()

@@ -63,15 +63,30 @@ def json_value(document: Expr, path: Expr, target: SqlType, session: Session) ->
 
 
 def _checking_path(args: Sequence[Expr], session: Session) -> Sequence[Expr]:
-    if isinstance(args[1], Literal) and isinstance(args[1].value, str):
-        parse_path(args[1].value)
-    return args
+    document, path = args[0], cast(args[1], VARCHAR, session)
+    if path.type == MULTI_VALUE:
+        raise invalid("A JSON path must be one string, not several.")
+    if not isinstance(
+        path, Literal
+    ):  # A call of its own, so that only this one counts as fallible.
+        return document, calls.call("JSON_PATH", [path], session)
+    if isinstance(path.value, str):
+        parse_path(path.value)
+    return document, path
+
+
+@scalar("JSON_PATH", VARCHAR, VARCHAR, fails=True, internal=True)
+def checked_path(path: pa.Array) -> pa.Array:
+    """The text of a path. Other text is an error."""
+    for text in path.drop_null().unique().to_pylist():
+        parse_path(text)
+    return path
 
 
 def _found(document: pa.Array, path: Operand) -> Values:
     if is_constant(path):
-        return Values.of(document, parse_path(path.as_py()))
-    whole, groups = Values.of(document), group_rows([path], len(path))
+        return Values.stored(document).at(parse_path(path.as_py()))
+    whole, groups = Values.stored(document), group_rows([path], len(path))
     cells = np.zeros_like(whole.cells)
     by_path = np.split(np.argsort(groups.ids), np.cumsum(np.bincount(groups.ids))[:-1])
     for text, rows in zip(columns.take(path, groups.first_rows).to_pylist(), by_path, strict=True):
@@ -131,7 +146,7 @@ def json_paths(json: pa.Array) -> pa.Array:
 
     A value that is itself a scalar, or NULL, has the one path `$`.
     """
-    return trees.leaf_paths(Values.of(json))
+    return trees.leaf_paths(Values.stored(json))
 
 
 def _typed_members(args: Sequence[Expr], session: Session) -> Expr | Sequence[Expr]:
@@ -231,7 +246,7 @@ def _values_to_json(lists: pa.Array) -> pa.Array:
 
 
 def _from_json(target: SqlType, column: pa.Array, *zone: str) -> pa.Array:
-    values = Values.of(column)
+    values = Values.stored(column)
     return values.text() if target == VARCHAR else _typed(values, target, *zone)
 
 

@@ -8,7 +8,15 @@ import json
 
 import numpy as np
 
-from segments.kernel import Vector, copy_bytes, leaf_kernel, load_word, store_word, trailing_zeros
+from segments.kernel import (
+    Vector,
+    copy_bytes,
+    inline_kernel,
+    leaf_kernel,
+    load_word,
+    store_word,
+    trailing_zeros,
+)
 
 MAX_DEPTH = 1000
 KEY_END = b'":'
@@ -59,13 +67,13 @@ _HEX_VALUES = np.full(256, -1 << 20, np.int32)
 _HEX_VALUES[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
-@leaf_kernel
+@inline_kernel
 def _byte(data: Vector, at: int, stop: int) -> int:
     """Zero, which JSON allows nowhere, stands for the end."""
     return int(data[np.uint64(at)]) if at < stop else 0
 
 
-@leaf_kernel
+@inline_kernel
 def _word(data: Vector, at: int, stop: int) -> np.uint64:
     """Up to eight bytes, padded with zeros."""
     count = min(stop - at, 8)
@@ -79,7 +87,7 @@ def _word(data: Vector, at: int, stop: int) -> np.uint64:
     return word
 
 
-@leaf_kernel
+@inline_kernel
 def _after_blanks(data: Vector, at: int, stop: int, newline: int) -> int:
     """`newline` is that byte where it counts as white space, and else a space."""
     while at < stop:
@@ -90,14 +98,14 @@ def _after_blanks(data: Vector, at: int, stop: int, newline: int) -> int:
     return at
 
 
-@leaf_kernel
+@inline_kernel
 def _after_digits(data: Vector, at: int, stop: int) -> int:
     while at < stop and _ZERO <= data[np.uint64(at)] <= _NINE:
         at += 1
     return at
 
 
-@leaf_kernel
+@inline_kernel
 def _after_plain_text(data: Vector, at: int, stop: int) -> int:
     """Where the next quote, backslash, control character or byte outside ASCII is."""
     while True:
@@ -161,7 +169,7 @@ def _rest_of_string(data: Vector, at: int, stop: int) -> tuple[int, int]:
         at += length
 
 
-@leaf_kernel
+@inline_kernel
 def _number(data: Vector, at: int, stop: int) -> tuple[int, int]:
     """As `_scalar`, at a digit or a minus sign."""
     negative = int(data[np.uint64(at)] == _MINUS)
@@ -237,7 +245,7 @@ def gather(data: Vector, cells: Vector, as_json: bool, offsets: Vector, out: Vec
         offsets[row + 1] = end
 
 
-@leaf_kernel
+@inline_kernel
 def _is_same(text: Vector, at: int, names: Vector, name: int, length: int) -> bool:
     """Whether so many bytes are the same in both. `names` has a word to spare at its end."""
     while length > 8 and load_word(text, at) == load_word(names, name):
@@ -270,7 +278,7 @@ def fill_table(names: Vector, offsets: Vector, table: Vector) -> None:
         table[slot, 0], table[slot, 1], table[slot, 2] = start, stop - start, field
 
 
-@leaf_kernel
+@inline_kernel
 def _string(data: Vector, at: int, stop: int) -> tuple[int, int]:
     """The end and the flags of the string at a quote, or a fault's position and -1."""
     at, flags = _after_plain_text(data, at + 1, stop), 0
@@ -279,7 +287,7 @@ def _string(data: Vector, at: int, stop: int) -> tuple[int, int]:
     return at + (flags >= 0), flags
 
 
-@leaf_kernel
+@inline_kernel
 def _scalar(data: Vector, at: int, stop: int) -> tuple[int, int]:
     """A scalar's end and its kind with its flags, or a fault's position and its negated reason."""
     byte = _byte(data, at, stop)
@@ -296,7 +304,7 @@ def _scalar(data: Vector, at: int, stop: int) -> tuple[int, int]:
     return (at + 4, TRUE) if word & 0xFFFFFFFF == _TRUE_WORD else (at, -_NO_VALUE)
 
 
-@leaf_kernel
+@inline_kernel
 def _value(
     data: Vector,
     at: int,
@@ -432,6 +440,11 @@ def scan(
         if layout == SPANS:
             at = wholes[row, 0]
             stop = at + (wholes[row, 1] >> 8)
+            if at == stop:
+                row += 1
+                if listed >= 0:
+                    child_ends[row] = listed
+                continue
         at = start = _after_blanks(data, at, stop, int(np.int64(_NEWLINE)))
         if at == stop and layout != SPANS:
             break
@@ -449,7 +462,7 @@ def scan(
                 at += not fault
             elif at < stop and byte != _NEWLINE:
                 fault = _EXTRA
-        end = at
+        end = stop if layout == SPANS else at
         if layout == LINES:
             while end < stop and data[np.uint64(end)] != _NEWLINE:
                 end += 1

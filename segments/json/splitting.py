@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from segments import columns
 from segments.json.paths import Path
 from segments.json.subcolumns import completeness_id, subcolumn_id
-from segments.json.values import NUMBERS, Kind, Values, parse_strictly
+from segments.json.values import NUMBERS, Kind, Values
 from segments.kernel import Vector
 from segments.keys import group_rows
 from segments.metadata import StoredColumn
@@ -78,7 +78,7 @@ def _sample(column: pa.Array) -> Values:
     affordable = _SAMPLE_BYTES * len(texts) // max(int(offsets[-1] - offsets[0]), 1)
     count = min(max(affordable, 1), _SAMPLE_ROWS, len(column))
     rows = np.sort(np.random.default_rng(0).choice(len(column), count, replace=False))
-    return Values.of(columns.decoded(columns.take(column, rows)))
+    return Values.stored(columns.decoded(columns.take(column, rows)))
 
 
 def _common_paths(sample: Values) -> list[Path]:
@@ -161,9 +161,10 @@ class _Splitter:
                 self._indexes[tuple(above)].append(step)
 
     def add(self, texts: pa.Array) -> None:
-        self._visit((), *parse_strictly(texts, self._keys[()]))
+        self._visit((), Values.stored(texts))
 
-    def _visit(self, path: Path, values: Values, fields: dict[str, Values]) -> None:
+    def _visit(self, path: Path, values: Values) -> None:
+        values, fields = values.scanned(self._keys[path])
         if path in self.scalars:
             self.scalars[path].add(values)
         if all(isinstance(step, str) for step in path):
@@ -173,5 +174,4 @@ class _Splitter:
         if indexes := self._indexes[path]:
             below |= zip(indexes, values.indexed(indexes), strict=True)
         for step, child in below.items():
-            inner = (*path, step)
-            self._visit(inner, *child.scanned(self._keys[inner]))
+            self._visit((*path, step), child)

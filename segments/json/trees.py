@@ -128,7 +128,7 @@ class _Merge:
     """One level of a merge. It needs the merged values of the members that both sides have."""
 
     def __init__(self, first: pa.Array, second: pa.Array) -> None:
-        left, right = Values.of(first), Values.of(second)
+        left, right = Values.stored(first), Values.stored(second)
         self._objects = left.are(Kind.OBJECT) & right.are(Kind.OBJECT)
         arrays = left.are(Kind.ARRAY) & right.are(Kind.ARRAY)
         self._others = second
@@ -158,6 +158,9 @@ class _Merge:
 
 
 def _concatenated(first: pa.Array, second: pa.Array) -> pa.Array:
-    head, tail = pc.utf8_slice_codeunits(first, 0, -1), pc.utf8_slice_codeunits(second, 1)
-    both = pc.if_else(pc.equal(second, "[]"), first, joined(head, ",", tail))
+    head, tail = (
+        pc.binary_replace_slice(first, -1, 1 << 62, ","),
+        pc.binary_replace_slice(second, 0, 1, ""),
+    )
+    both = pc.if_else(pc.equal(second, "[]"), first, joined(head, tail))
     return pc.if_else(pc.equal(first, "[]"), second, both)

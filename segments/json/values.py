@@ -19,6 +19,8 @@ from segments.kernel import Vector
 
 MAX_DEPTH = scanner.MAX_DEPTH
 _SHOWN = 80
+_NESTED_KINDS = np.zeros(256, np.uint8)  # By first byte.
+_NESTED_KINDS[list(b"[{")] = scanner.ARRAY, scanner.OBJECT
 
 
 class Kind(IntEnum):
@@ -57,15 +59,31 @@ class Values:
     @staticmethod
     def parse(column: pa.Array) -> Values:
         """The values of a plain text column; MISSING where it is NULL or not JSON."""
-        scan = _scan_of(column, ()).run()
-        return Values(scan.data, scan.wholes)
+        spans = _spans_of(column)
+        return Values(spans.data, Scan(spans.data, spans.cells, ()).run().wholes)
 
     @staticmethod
-    def of(column: pa.Array, path: Path = ()) -> Values:
-        """What a plain text column holds at a path. Text that is not JSON is an error."""
-        names = [step for step in path[:1] if isinstance(step, str)]
-        whole, fields = parse_strictly(column, names)
-        return fields[names[0]].at(path[1:]) if names else whole.at(path)
+    def of(column: pa.Array) -> Values:
+        """The values of a plain text column. Text that is not JSON is an error."""
+        spans = _spans_of(column)
+        values = Values(spans.data, Scan(spans.data, spans.cells, ()).checked().wholes)
+        if np.count_nonzero(values.are(Kind.MISSING)) > column.null_count:
+            raise _not_json(b"", 0, "expected a value")
+        return values
+
+    @staticmethod
+    def stored(column: pa.Array) -> Values:
+        """The values of a plain JSON column, which are compact already and so are not parsed."""
+        spans = _spans_of(column)
+        if not len(spans.data):
+            return spans
+        filled = spans.cells[:, 1] > 0
+        kinds = _NESTED_KINDS.take(spans.data.take(spans.starts, mode="clip")) * filled
+        spans.cells[:, 1] |= kinds
+        scalars = np.flatnonzero(filled & (kinds == 0))
+        if len(scalars):
+            spans.cells[scalars] = Scan(spans.data, spans.cells[scalars], ()).checked().wholes
+        return spans
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -154,7 +172,7 @@ class Values:
         objects = self.are(Kind.OBJECT)
         if not objects.any():
             return self, dict.fromkeys(names, self.where(objects))
-        scan = Scan(self.data, self.where(objects).cells.copy(), names).run()
+        scan = Scan(self.data, self.where(objects).cells.copy(), names).checked()
         whole = (
             scan.wholes if objects.all() else np.where(objects[:, None], scan.wholes, self.cells)
         )
@@ -186,7 +204,7 @@ class Values:
         while True:
             scan = Scan(self.data, spans.copy(), ())
             scan.cells, scan.child_ends = np.empty((2, room, 2), np.int64), offsets
-            count = int(scan.run().progress[scanner.CHILDREN])
+            count = int(scan.checked().progress[scanner.CHILDREN])
             if count <= room:
                 keys, values = scan.cells[:, :count]
                 return offsets, Values(self.data, keys), Values(self.data, values)
@@ -202,29 +220,23 @@ class Values:
         return found
 
 
-def parse_strictly(column: pa.Array, names: Sequence[str]) -> tuple[Values, dict[str, Values]]:
-    """`Values.of` and its `fields`, in one pass."""
-    scan = _scan_of(column, names).run()
-    whole = Values(scan.data, scan.wholes)
-    missing = whole.are(Kind.MISSING)
-    if np.count_nonzero(missing) > column.null_count:
-        bad = columns.take(column, np.flatnonzero(missing & columns.truth(column.is_valid()))[:1])
-        [fault] = _scan_of(bad, ()).run().malformed()
-        shown = bad[0].as_py()
-        shown = shown if len(shown) <= _SHOWN else shown[:_SHOWN] + "..."
-        raise Error(
-            "QueryRuntimeError",
-            f"{shown!r} is not valid JSON at byte {fault.position + 1}: {fault.reason}. "
-            "TRY_PARSE_JSON gives NULL for such text.",
-        )
-    return whole, scan.fields()
-
-
-def _scan_of(column: pa.Array, names: Sequence[str]) -> Scan:
+def _spans_of(column: pa.Array) -> Values:
+    """Each text of a column, with no kind yet."""
     offsets, data = columns.text_parts(column)
     lengths, valid = np.diff(offsets), columns.validity(column)
-    spans = np.stack([offsets[:-1], (lengths if valid is None else lengths * valid) << 8], axis=1)
-    return Scan(data, spans, names)
+    cells = np.empty((len(column), 2), np.int64)
+    cells[:, 0] = offsets[:-1]
+    np.left_shift(lengths if valid is None else lengths * valid, 8, out=cells[:, 1])
+    return Values(data, cells)
+
+
+def _not_json(text: bytes, position: int, reason: str) -> Error:
+    shown = text[:_SHOWN].decode(errors="replace") + "..." * (len(text) > _SHOWN)
+    return Error(
+        "QueryRuntimeError",
+        f"{shown!r} is not valid JSON at byte {position + 1}: {reason}. "
+        "TRY_PARSE_JSON gives NULL for such text.",
+    )
 
 
 class Scan:
@@ -247,6 +259,12 @@ class Scan:
             np.empty(MAX_DEPTH, np.uint8), self.wholes, self.cells, self.child_ends, self.faults,
             self.progress,
         )  # fmt: skip
+        return self
+
+    def checked(self) -> Scan:
+        """Scan spans that must all be valid."""
+        for start, stop, position, reason in self.run().malformed():
+            raise _not_json(self.data[start:stop].tobytes(), position - start, reason)
         return self
 
     def fields(self) -> dict[str, Values]:

@@ -14,7 +14,7 @@ _Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]
 
 
 class Settings(msgspec.Struct, frozen=True, rename="camel"):
-    """docs/settings.md describes each one."""
+    """docs/running.md describes each one."""
 
     sql_time_zone: str = "UTC"
     sql_current_timestamp: str | None = None

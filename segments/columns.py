@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 
 DICTIONARY = pa.dictionary(pa.int32(), pa.large_string())
 _NO_BYTES = pa.py_buffer(b"")
-_DTYPES = {
+_DTYPES: dict[pa.DataType, np.dtype] = {
     pa.int32(): np.dtype(np.int32),
     pa.int64(): np.dtype(np.int64),
     pa.float32(): np.dtype(np.float32),

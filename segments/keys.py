@@ -90,7 +90,7 @@ def _append_digit(keys: Vector, values: Vector, valid: Vector, low: int, count: 
         digit = values[row] - low
         known = np.uint64(digit) < np.uint64(count)
         if len(valid) and not valid[row]:
-            digit, known = count, True
+            digit, known = count, np.True_
         keys[row] = keys[row] * (count + 1) + digit if known and keys[row] >= 0 else -1
 
 

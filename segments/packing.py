@@ -34,7 +34,8 @@ def pack(values: Vector) -> tuple[Vector, Vector]:
 
 
 def highs(frames: Vector) -> Vector:
-    return frames[:, 0] + frames[:, 1] * frames[:, 2]
+    tops: Vector = frames[:, 0] + frames[:, 1] * frames[:, 2]
+    return tops
 
 
 @leaf_kernel

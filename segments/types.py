@@ -69,3 +69,12 @@ _ARROW_TYPES = {
 
 def array_of(element: SqlType) -> SqlType:
     return SqlType("ARRAY", element)
+
+
+def type_holding(kind: pa.DataType) -> SqlType:
+    """A SQL type that is held as this Arrow type, for code that only moves values."""
+    if pa.types.is_large_list(kind):
+        return array_of(type_holding(kind.value_type))
+    if pa.types.is_dictionary(kind):
+        return VARCHAR
+    return SqlType(next((name for name, held in _ARROW_TYPES.items() if held == kind), "BYTES"))

@@ -102,7 +102,7 @@ def _future(reference: Any, lost: Callable[[str], Exception]) -> Future[T]:
         if fault is None:
             outcome.set_result(call.result())
         elif isinstance(fault, ray.exceptions.RayTaskError):
-            outcome.set_exception(fault.cause)  # type: ignore[attr-defined]
+            outcome.set_exception(fault.cause)
         else:
             outcome.set_exception(lost(str(fault)))
 

@@ -28,7 +28,8 @@ class Capacity:
 
 
 class Pool(Protocol):
-    capacity: Capacity
+    @property
+    def capacity(self) -> Capacity: ...
 
     def start(self, worker: int, task: Task) -> Future[TaskOutput]: ...
 

@@ -17,7 +17,6 @@ from msq.cluster.pool import usable_cores
 from segments.errors import Error
 
 USER_HOME = "MSQ_USER_HOME"  # The real HOME, for a private Ray's actors to go back to.
-_OBJECT_STORE_BYTES = 256 << 20  # Rows travel in files, so the store holds little.
 
 _lock = threading.Lock()
 _users = 0
@@ -95,7 +94,6 @@ def _private() -> Iterator[None]:
                 num_cpus=usable_cores(),
                 num_gpus=0,
                 include_dashboard=False,
-                object_store_memory=_OBJECT_STORE_BYTES,
                 logging_level=logging.ERROR,
                 log_to_driver=False,
                 _temp_dir=str(home),

@@ -14,7 +14,7 @@ from msq.cluster.faults import explained
 from msq.operators.context import TaskContext
 from msq.operators.join_table import JoinTables
 from msq.operators.pipeline import run_work
-from msq.operators.shuffle_read import mapped, share_of
+from msq.operators.shuffle_read import share_of
 from msq.plan.physical import BuildSide, HashJoin, Share, Work
 from msq.plan.runs import RunFile, TaskOutput
 from segments.batch import Batch
@@ -70,7 +70,7 @@ class Worker:
     def read(self, runs: Sequence[tuple[int, RunFile]], share: Share) -> list[Batch]:
         """Serve a share of this node's runs to another node."""
         with explained():
-            return [share_of(mapped(run), number, share) for number, run in runs]
+            return [share_of(run, number, share).select(run.names) for number, run in runs]
 
     def fetch(self, runs: Sequence[tuple[int, RunFile]], share: Share) -> list[Batch]:
         """Ask the node that holds the runs. A worker with no peers holds them all."""

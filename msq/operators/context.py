@@ -49,4 +49,4 @@ class TaskContext:
 
     def new_file(self) -> str:
         self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return str(self.scratch / f"{self.name}-{next(self._files)}.arrows")
+        return str(self.scratch / f"{self.name}-{next(self._files)}.runs")

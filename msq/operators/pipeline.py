@@ -8,7 +8,7 @@ from msq.operators.buffering import coalesced
 from msq.operators.context import TaskContext
 from msq.operators.filter import RowFilter
 from msq.operators.join import hash_join
-from msq.operators.shuffle_read import read_runs
+from msq.operators.shuffle_read import read_lazily, read_runs
 from msq.operators.shuffle_write import write_runs
 from msq.operators.sort import sort
 from msq.operators.window import window
@@ -28,7 +28,9 @@ def run_work(work: physical.Work, task: TaskContext) -> None:
         batches = filter(_has_rows, _apply(step, batches, task))
     match work.sink:
         case physical.WriteSegments():
-            task.output.result = write_segments(work.sink, batches, task)
+            assert isinstance(work.pipeline.input, physical.RunInput)
+            runs = read_lazily(work.pipeline.input, task)
+            task.output.result = write_segments(work.sink, runs, task)
         case TaskSink(consume=consume):
             task.output.result = consume(_counted(batches, task), task.name)
         case exchange:

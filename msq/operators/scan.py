@@ -39,7 +39,7 @@ def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
         return segment.read(column.id, column.type, start, stop, picked)
 
     for piece in scan.pieces:
-        segment = Segment(scan.store, piece.path, piece.size)
+        segment = Segment.open(scan.store, piece)
         condition, columns = subcolumns.locate(segment, scan.condition, scan.columns)
         for start, stop, picked in row_ranges(segment, piece.rows, condition, columns):
             task.check_canceled()

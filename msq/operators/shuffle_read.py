@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 import pyarrow as pa
 
 from msq.operators.context import Fetch, TaskContext
+from msq.operators.run_files import open_run, slice_of
 from msq.plan.expr import SortKey
 from msq.plan.partitions import key_names
 from msq.plan.physical import BUCKET, Cut, RunInput, Share
@@ -20,47 +21,46 @@ from segments.types import Value
 
 def read_runs(source: RunInput, task: TaskContext) -> Iterator[Batch]:
     names = [field.name for field in source.fields]
+    return (batch.select(names) for batch in read_lazily(source, task))
+
+
+def read_lazily(source: RunInput, task: TaskContext) -> Iterator[Batch]:
+    """For an operator that holds all of its input, but needs few columns at a time."""
     for batch in read_shares(source.runs, source.share, task.node, task.fetch):
         task.check_canceled()
         if batch.rows:
-            yield batch.select(names)
+            yield batch
 
 
 def read_shares(runs: Sequence[Run], share: Share, node: str, fetch: Fetch) -> Iterator[Batch]:
-    """The share of each run, in order. This node's files are mapped; each other node is asked once."""
+    """The share of each run, in order. Each other node that holds some is asked once."""
     remote: dict[str, list[tuple[int, RunFile]]] = defaultdict(list)
     for number, run in enumerate(runs):
         if isinstance(run.data, RunFile) and run.data.node != node:
             remote[run.data.node].append((number, run.data))
     fetched: dict[str, Iterator[Batch]] = {}
     for number, run in enumerate(runs):
-        if isinstance(run.data, Batch):
+        if isinstance(run.data, Batch) or run.data.node == node:
             yield share_of(run.data, number, share)
-        elif run.data.node == node:
-            yield share_of(mapped(run.data), number, share)
         else:
             if run.data.node not in fetched:
                 fetched[run.data.node] = iter(fetch(remote[run.data.node], share))
             yield next(fetched[run.data.node])
 
 
-def mapped(run: RunFile) -> Batch:
-    """A mapping of its own for each run, so that its pages are let go when its rows are."""
-    with pa.memory_map(run.path) as file:
-        file.seek(run.offset)
-        return Batch.from_ipc(file.read_buffer(run.size))
-
-
-def share_of(run: Batch, number: int, share: Share) -> Batch:
-    if share is None:
-        return run
+def share_of(data: Batch | RunFile, number: int, share: Share) -> Batch:
+    """Of a file, each column is decoded whenever it is asked for."""
+    run = data if isinstance(data, Batch) else open_run(data)
+    start, stop = 0, run.rows
     if isinstance(share, range):
         buckets = cols.numbers(run[BUCKET])
-        ends = buckets.searchsorted(buckets.dtype.type([share.start, share.stop]))
-        return run.slice(*ends.tolist())
-    start = 0 if share.low is None else _rows_below(run, number, share.keys, share.low)
-    stop = run.rows if share.high is None else _rows_below(run, number, share.keys, share.high)
-    return run.slice(start, stop)
+        start, stop = buckets.searchsorted(buckets.dtype.type([share.start, share.stop])).tolist()
+    elif share is not None:
+        if share.low is not None:
+            start = _rows_below(run, number, share.keys, share.low)
+        if share.high is not None:
+            stop = _rows_below(run, number, share.keys, share.high)
+    return slice_of(run, start, stop)
 
 
 def _rows_below(run: Batch, number: int, keys: Sequence[SortKey], cut: Cut) -> int:
@@ -68,10 +68,9 @@ def _rows_below(run: Batch, number: int, keys: Sequence[SortKey], cut: Cut) -> i
         return cut.position
     low, high = 0, run.rows
     for key, name, value in zip(keys, key_names(keys), cut.key, strict=False):
-        side = _side_of(run[name], key, value)
-        rows = range(run.rows)
-        low = bisect_left(rows, 0, low, high, key=side)
-        high = bisect_right(rows, 0, low, high, key=side)
+        if low < high:
+            side, rows = _side_of(slice_of(run, low, high)[name], key, value), range(high - low)
+            low, high = low + bisect_left(rows, 0, key=side), low + bisect_right(rows, 0, key=side)
     # Equal keys are ordered by run, which lets one hot key span partitions.
     return high if number < cut.run else low
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from msq.operators.buffering import coalesced
 from msq.operators.context import TaskContext
+from msq.operators.run_files import write_run
 from msq.plan.expr import Expr
 from msq.plan.partitions import key_names, order_by
 from msq.plan.physical import BUCKET, BUCKET_BITS, CHUNK, Exchange, HashShuffle, RangeShuffle
@@ -32,7 +33,7 @@ def write_runs(
 ) -> None:
     """Add runs to `output`. They go to a scratch file once they pass `inline` bytes."""
     with ExitStack() as opened:
-        file, path = None, ""
+        file = None
         for batch in coalesced(batches, _RUN_ROWS, task.budget / 8):
             sizes = {name: cols.size_of(column) for name, column in batch.columns.items()}
             size = sum(sizes.values())
@@ -46,11 +47,8 @@ def write_runs(
             inline -= size
             if inline < 0:
                 if file is None:
-                    path = task.new_file()
-                    file = opened.enter_context(pa.OSFile(path, "wb"))
-                start = file.tell()
-                batch.write_ipc(file)
-                data = RunFile(task.node, path, start, file.tell() - start)
+                    file = opened.enter_context(open(task.new_file(), "xb"))
+                data = write_run(batch, file, task.node)
             output.runs.append(Run(data, batch.rows, size))
             output.rows += batch.rows
             output.column_bytes.update(sizes)

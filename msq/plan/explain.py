@@ -64,8 +64,8 @@ def _step(step: physical.Step) -> str | None:
         case nodes.Filter(_, predicate):
             return f"filter {_predicate(predicate)}"
         case nodes.Project(_, outputs):
-            computed = [output for output in outputs if not isinstance(output.expr, Column)]
-            text = ", ".join(f"{describe(out.expr)} AS {out.column.label}" for out in computed)
+            new = [output for output in outputs if not isinstance(output.expr, Column)]
+            text = ", ".join(f"{describe(out.expr)} AS {out.column.label}" for out in new)
             return text and f"compute {text}"
         case nodes.Expand(_, _, projections):
             return f"expand each row to {len(projections)}"
@@ -81,8 +81,8 @@ def _step(step: physical.Step) -> str | None:
             return f"{join.kind.value} join ({label})" + (tests and f" on {tests}")
         case physical.PartialAggregate(node) | physical.FinalAggregate(node):
             phase = "partial" if isinstance(step, physical.PartialAggregate) else "final"
-            calls = _calls(node.calls) or "distinct"
-            return f"{phase} aggregate {calls}{_by(key.expr for key in node.keys)}"
+            computed = _calls(node.calls) or "distinct"
+            return f"{phase} aggregate {computed}{_by(key.expr for key in node.keys)}"
         case physical.SortRows(keys, limit):
             return f"{'sort' if limit is None else f'top {limit}'} by {_keys(keys)}"
         case physical.AssignChunks(sink):

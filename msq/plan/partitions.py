@@ -127,7 +127,7 @@ def segment_partitions(
             starts[-1][1].append(segments)
             room -= rows
             continue
-        counts, cuts = [segments], []
+        counts, cuts = [segments], list[Cut]()
         if parts > 1:
             sample = sample or Sample(output.tasks, keys)
             counts, cuts = _split_chunk(sample, chunk, segments, parts)

@@ -20,12 +20,13 @@ SAMPLE_WEIGHT = "#weight"
 
 @dataclass(frozen=True, slots=True)
 class RunFile:
-    """An Arrow IPC stream within a scratch file on a worker's node."""
+    """A run in the segment format, within a scratch file on a worker's node."""
 
     node: str
     path: str
     offset: int
     size: int
+    names: tuple[str, ...]  # Of the columns, whose ids count from 0.
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from msq.plan.conditions import condition_of
 from msq.plan.expr import Call, Column, Literal, conjuncts
 from msq.plan.flow import Flow, Sizing
 from msq.plan.nodes import Scan, Series, Values
-from msq.plan.physical import KEY_FILTER, FileInput, Pipeline, SegmentInput, SegmentRows
+from msq.plan.physical import KEY_FILTER, FileInput, Input, Pipeline, SegmentInput, SegmentRows
 from msq.plan.runs import KeySummary
 from msq.settings import Settings
 from segments.batch import Batch
@@ -83,7 +83,7 @@ def _file_flow(scan: Scan, files: External, condition: Condition, sizing: Sizing
     by_bytes = min(files.estimated_bytes // _FILE_TASK_BYTES, 4 * sizing.workers)
     splits = files.splits(max(sizing.scan_tasks(files.estimated_rows), by_bytes), condition)
     label = f"read {files.describe()}"
-    inputs = [FileInput(split, scan.reads, scan.fields, scan.predicate) for split in splits]
+    inputs: list[Input] = [FileInput(s, scan.reads, scan.fields, scan.predicate) for s in splits]
     return Flow(tuple(Pipeline(label, part) for part in inputs or [_nothing(scan)]), scan.fields)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Protocol
 
 import lz4.block
 import msgspec
@@ -27,6 +28,14 @@ from segments.types import MULTI_VALUE, SqlType
 _EVERY_ROW = np.empty(0, np.int64)
 
 
+class Located(Protocol):
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
+
+
 @dataclass
 class _DecodedParts:
     """What is kept of a segment between reads. The file is not, so that deleting it frees it."""
@@ -44,14 +53,11 @@ def _decoded_parts(path: str, footer_checksum: int) -> _DecodedParts:
 class Segment:
     """Rows are named by a range and, optionally, ascending offsets into it that are `picked`."""
 
-    def __init__(self, store: Store, path: str, size: int) -> None:
+    def __init__(self, content: pa.Buffer, path: str, remember: bool = False) -> None:
         self.path = path
-        with store.open(path) as file:
-            self._bytes = np.frombuffer(file.read_buffer(), np.uint8)
-        if len(self._bytes) != size:
-            raise self._corrupt(f"it has {len(self._bytes)} bytes, not {size}")
+        self._bytes = np.frombuffer(content, np.uint8)
         footer = self._footer_extent()
-        self._decoded = _decoded_parts(path, footer.checksum)
+        self._decoded = _decoded_parts(path, footer.checksum) if remember else _DecodedParts()
         if self._decoded.footer is None:
             self._decoded.footer = msgspec.msgpack.decode(
                 self._extent(footer).tobytes(), type=fmt.Footer
@@ -61,18 +67,18 @@ class Segment:
         self.column_ids = self._footer.columns.keys()
 
     @staticmethod
-    def open(store: Store, file: SegmentFile) -> Segment:
-        return Segment(store, file.path, file.size)
-
-    def _corrupt(self, reason: str) -> Error:
-        advice = "Restore it from a backup, or REPLACE its time range."
-        return Error("CorruptSegment", f"Segment {self.path} is damaged: {reason}. {advice}")
+    def open(store: Store, file: Located) -> Segment:
+        with store.open(file.path) as opened:
+            content = opened.read_buffer()
+        if content.size != file.size:
+            raise _corrupt(file.path, f"it has {content.size} bytes, not {file.size}")
+        return Segment(content, file.path, remember=True)
 
     def _footer_extent(self) -> fmt.Extent:
         end = len(self._bytes) - fmt.TRAILER.size
         size, checksum, version, magic = fmt.TRAILER.unpack(self._bytes[end:].data)
         if not magic == fmt.MAGIC == self._bytes[: len(magic)].tobytes() or size > end:
-            raise self._corrupt("it is not a segment file")
+            raise _corrupt(self.path, "it is not a segment file")
         if version != fmt.FORMAT_VERSION:
             raise Error(
                 "UnsupportedFormat",
@@ -84,7 +90,7 @@ class Segment:
     def _extent(self, extent: fmt.Extent) -> Vector:
         data = self._bytes[extent.offset : extent.offset + extent.size]
         if xxhash.xxh3_64_intdigest(data.data) != extent.checksum:
-            raise self._corrupt(f"the checksum of the bytes at {extent.offset} is wrong")
+            raise _corrupt(self.path, f"the checksum of the bytes at {extent.offset} is wrong")
         if extent.size == extent.raw_size:
             return data
         return np.frombuffer(lz4.block.decompress(data, extent.raw_size), np.uint8)
@@ -127,7 +133,7 @@ class Segment:
     def verify(self, file: SegmentFile) -> None:
         """Raise unless every checksum holds and the log's statistics are true of the rows."""
         if self.rows != file.rows:
-            raise self._corrupt(f"it has {self.rows} rows, and the log says {file.rows}")
+            raise _corrupt(self.path, f"it has {self.rows} rows, and the log says {file.rows}")
         self._extent(self._footer_extent())
         rewritten = SegmentWriter(lambda data: None, self.rows)
         for column_id, logged in file.stats.items():
@@ -138,7 +144,9 @@ class Segment:
                 repr((s.low, s.high, s.nulls)) for s in (rewritten.stats[column_id], logged)
             )
             if found != said:
-                raise self._corrupt(f"column {column_id} has {found}, and the log says {said}")
+                raise _corrupt(
+                    self.path, f"column {column_id} has {found}, and the log says {said}"
+                )
 
     def dictionary(self, layout: fmt.Dictionary) -> pa.Array:
         """The same array each time, so that work on it can be remembered across batches."""
@@ -153,7 +161,9 @@ class Segment:
         count, kind = stop - start if picked is None else len(picked), sql_type.arrow
         if encoded.values is None or not count:
             return pa.nulls(count, kind)
-        valid = encoded.valid and self._integers(encoded.valid, start, stop, picked, np.int32) != 0
+        valid = None
+        if encoded.valid is not None:
+            valid = self._integers(encoded.valid, start, stop, picked, np.int32) != 0
         match encoded.values:
             case fmt.Integers() as integers:
                 dtype = np.int64 if kind.bit_width == 64 else np.int32
@@ -223,6 +233,11 @@ class Segment:
             data[chunk * fmt.CHUNK_BYTES :][: len(piece)] = piece
         column = cols.from_text_parts(offsets, data)
         return column if picked is None else cols.take(column, picked)
+
+
+def _corrupt(path: str, reason: str) -> Error:
+    advice = "Restore it from a backup, or REPLACE its time range."
+    return Error("CorruptSegment", f"Segment {path} is damaged: {reason}. {advice}")
 
 
 def _widened(column: pa.Array, sql_type: SqlType) -> pa.Array:

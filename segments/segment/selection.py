@@ -81,7 +81,8 @@ def _indexed_rows(segment: Segment, within: Within, column: StoredColumn) -> Bit
         layout = layout.elements.values
     if not isinstance(layout, fmt.Dictionary) or layout.bitmaps is None:
         return None
-    values, codes = segment.dictionary(layout), []
+    values = segment.dictionary(layout)
+    codes: list[int] = []
 
     def position(end: object, after: bool) -> int:
         search = bisect_right if after else bisect_left

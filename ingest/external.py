@@ -79,7 +79,7 @@ class External:
             kept = kept[might_match(condition, lambda name: self._zones(units, name), len(kept))]
         weights = np.array(units.weights, float)[kept] + 1e-9
         shares = ((np.cumsum(weights) - weights / 2) * count // weights.sum()).tolist()
-        pairs = zip(shares, (units.pieces[at] for at in kept), strict=True)
+        pairs = zip(shares, (units.pieces[at] for at in kept.tolist()), strict=True)
         return [
             Split(self.key, self.format, self.schema, self.file_types, tuple(p for _, p in share))
             for _, share in groupby(pairs, lambda pair: pair[0])
@@ -130,7 +130,7 @@ def resolve_function(
     zone: str = "UTC",
 ) -> External:
     """One of Druid's table functions, such as `localfiles`."""
-    source, format = described(name, arguments, declared and list(declared))
+    source, format = described(name, arguments, list(declared or ()))
     return resolve(source, format, declared, directory, widened, zone)
 
 

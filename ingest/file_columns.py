@@ -48,7 +48,7 @@ def values_of(
         result = convert(_cells(files, name), kind, Rules(zone=zone))
         for mask, reason in ((result.faults, result.reason), (result.misfits, f"is not a {kind}")):
             if mask is not None:
-                raise invalid(f'In the path of {files[mask.argmax()].uri}, "{name}" {reason}.')
+                raise invalid(f'In the path of {files[int(mask.argmax())].uri}, "{name}" {reason}.')
         built[name] = result.column
     return built
 

@@ -134,6 +134,10 @@ def declared_schema(
         listed = ", ".join(f'"{name[:60]}"' for name in offered[:20])
         raise invalid(f"{notes[0]} Nor does any other declared column. The input has {listed}.")
     types = {name: widened.get(name, kind) for name, kind in declared.items()}
+    for records in survey.sample:  # Lists that are found now cost no second try.
+        for name, raw in records.fields.items():
+            if types.get(name) == VARCHAR and convert(raw, VARCHAR, rules).misfits is not None:
+                types[name] = MULTI_VALUE
     dated = [name for name, kind in types.items() if kind in (DATE, TIMESTAMP)]
     return Schema(types, _with_date_order(rules, survey, dated), aliases), notes
 

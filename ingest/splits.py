@@ -19,7 +19,7 @@ from segments.numbering import TextNumbering
 from segments.types import VARCHAR, SqlType
 
 _BATCH_BYTES = 32 << 20
-_FEWEST_ROWS_TO_ENCODE = 1024
+_PROBED_ROWS = 4096
 _ROWS_PER_VALUE = 4  # With fewer, a dictionary costs more than it saves.
 
 
@@ -34,8 +34,8 @@ class Split:
     def read(self, columns: Sequence[str], bad_rows: BadRows) -> Iterator[Batch]:
         types = self.schema.columns
         few_valued = {name for name in columns if types.get(name) == VARCHAR}
-        for batch in _joined(self._converted(columns, bad_rows)):
-            if batch.rows >= _FEWEST_ROWS_TO_ENCODE and not self.format.chooses_dictionaries:
+        for batch in joined_batches(self._converted(columns, bad_rows)):
+            if batch.rows >= _PROBED_ROWS:
                 encoded = {name: _encoded(batch[name]) for name in few_valued}
                 few_valued = {
                     name for name, column in encoded.items() if cols.is_dictionary(column)
@@ -69,7 +69,8 @@ class Split:
         }
 
 
-def _joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+def joined_batches(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Small neighbours as one batch of at most `BATCH_ROWS`."""
     waiting: list[Batch] = []
     rows = size = 0
     for batch in filter(lambda batch: batch.rows, batches):
@@ -88,6 +89,9 @@ def _joined(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 def _encoded(text: pa.Array) -> pa.Array:
     if cols.is_dictionary(text):
+        return text
+    probe = TextNumbering(*cols.text_parts(text.slice(0, _PROBED_ROWS)))
+    if len(probe.first_rows) > 0.93 * _PROBED_ROWS:  # As tens of thousands of values would give.
         return text
     numbering = TextNumbering(*cols.text_parts(text))
     if len(numbering.first_rows) * _ROWS_PER_VALUE > len(text):

@@ -8,6 +8,8 @@ from typing import Any
 from ingest.errors import invalid
 from segments.errors import suggestion
 
+_S3_PROPERTIES = ("accessKeyId", "secretAccessKey", "sessionToken", "assumeRoleArn")
+S3_SETTINGS = (*_S3_PROPERTIES, "endpoint", "region")
 _FORMAT_ARGUMENTS = ("format", "listDelimiter", "skipRows", "delimiter")
 _ARGUMENTS = {
     "http": ("uris", "userName", "password", "passwordEnvVar", "headers", "systemFields"),
@@ -15,7 +17,7 @@ _ARGUMENTS = {
     "localfiles": ("baseDir", "filter", "files", "systemFields"),
     "s3": (
         *("uris", "prefixes", "bucket", "paths", "objectGlob", "systemFields"),
-        *("accessKeyId", "secretAccessKey", "sessionToken", "assumeRoleArn", "endpoint", "region"),
+        *S3_SETTINGS,
     ),
 }
 _LISTS = ("uris", "data", "files", "prefixes", "paths", "systemFields")
@@ -23,7 +25,7 @@ NAMES = tuple(_ARGUMENTS)
 
 
 def described(
-    name: str, arguments: Mapping[str, Any], declared: Sequence[str] | None
+    name: str, arguments: Mapping[str, Any], declared: Sequence[str]
 ) -> tuple[dict[str, Any], dict[str, Any] | None]:
     if name not in _ARGUMENTS:
         raise invalid(f'There is no table function "{name}".{suggestion(name, _ARGUMENTS)}')
@@ -51,7 +53,7 @@ def named_arguments(
     return given
 
 
-def _format(given: dict[str, Any], declared: Sequence[str] | None) -> dict[str, Any] | None:
+def _format(given: dict[str, Any], declared: Sequence[str]) -> dict[str, Any] | None:
     if "format" not in given:
         if given:
             raise invalid(f"The argument {next(iter(given))} needs the argument format.")
@@ -98,16 +100,13 @@ def _local(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def s3_source(given: dict[str, Any]) -> dict[str, Any]:
-    def moved(*keys: str) -> dict[str, Any]:
-        return {key: given.pop(key) for key in keys if key in given}
-
     if ("bucket" in given) != ("paths" in given):
         raise invalid("s3 takes bucket and paths together.")
     bucket = given.pop("bucket", None)
     return {
         "type": "s3",
         "objects": [{"bucket": bucket, "path": path} for path in given.pop("paths", ())],
-        "properties": moved("accessKeyId", "secretAccessKey", "sessionToken", "assumeRoleArn"),
+        "properties": {key: given.pop(key) for key in _S3_PROPERTIES if key in given},
         "endpointConfig": {
             "url": given.pop("endpoint", None),
             "signingRegion": given.pop("region", None),

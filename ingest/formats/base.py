@@ -93,10 +93,6 @@ class Units:
 class Format(Protocol):
     """A small value that travels to workers."""
 
-    @property
-    def chooses_dictionaries(self) -> bool:
-        """Whether the reader itself gives text that has few values as a dictionary."""
-
     def describe(self) -> str: ...
 
     def survey(self, files: Sequence[File], declared: Sequence[str] | None) -> Survey: ...

@@ -15,7 +15,7 @@ from ingest.bad_rows import MAX_VALUE_CHARACTERS, BadRow
 from ingest.errors import MAX_RECORD_BYTES, unreadable
 from ingest.formats.base import Piece, Records, Units
 from ingest.formats.framing import STRIDE, Framing, read_range
-from ingest.sources.files import File, blamed_on, fetched_ahead
+from ingest.sources.files import File, Inline, blamed_on, fetched_ahead
 from ingest.sources.local import check_unchanged
 from ingest.values.cells import PADDING
 from segments.kernel import Vector
@@ -35,7 +35,7 @@ class Part(NamedTuple):
     start: int  # In the block.
     origin: int  # The offset in the file from which `lines` were counted.
     lines: int
-    unfinished: bool  # The file ends here, and not with a line break.
+    unfinished: bool  # A stored file ends here, and not with a line break.
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +210,9 @@ def blocks_of(source: Opened, layout: F, skip: int, block_bytes: int) -> Iterato
         if cut and not too_long:
             line_count = int(np.count_nonzero(buffer[:cut] == layout.newline))
             buffer[cut : cut + PADDING] = ord(" ")
-            part = Part(file, 0, origin, lines, bool(unfinished))
+            part = Part(
+                file, 0, origin, lines, bool(unfinished) and not isinstance(file.origin, Inline)
+            )
             yield Block(buffer[: cut + PADDING], layout, [part], line_count)
             lines += line_count
         if too_long or len(carried) > MAX_RECORD_BYTES or (ended and len(carried)):

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ingest.errors import unreadable
 from ingest.formats import blocks
 from ingest.formats.base import EVERYTHING, Piece, Records, Request, Survey, Units, by_folded_name
 from ingest.formats.blocks import Block, BlockPlaces
@@ -27,7 +28,6 @@ class Delimited:
     options: DelimitedOptions
     declared: tuple[str, ...] | None = None
     layouts: tuple[Layout, ...] = ()  # Those that the survey found.
-    chooses_dictionaries = False
 
     def describe(self) -> str:
         return self.options.type
@@ -67,7 +67,9 @@ class Delimited:
             head = without_bom(source.head, file.uri)
             if not head.strip():
                 continue
-            layout = next((each for each in layouts if self._describes(each, head)), None)
+            # The readers of one file's pieces must agree, whatever else each of them has read.
+            known = self.layouts if source.piece.start or source.piece.stop else layouts
+            layout = next((each for each in known if self._describes(each, head)), None)
             if layout is None:
                 layout = find_layout(head, file.uri, self.options, self.declared)
                 if len(layouts) < _REMEMBERED_LAYOUTS:
@@ -75,6 +77,8 @@ class Delimited:
             if not layout.names:
                 continue
             skip = len(source.head) - len(head) + len(layout.preamble)
+            if skip > len(source.head) and source.stream:
+                raise unreadable(file.uri, "its header does not end within its first MiB")
             if skip >= len(source.head) and not source.stream and not source.piece.start:
                 yield blocks.empty_block(file, layout)  # A header alone still names the columns.
             yield from blocks.blocks_of(source, layout, min(skip, len(source.head)), block_bytes)

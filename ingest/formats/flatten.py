@@ -2,58 +2,38 @@
 
 from __future__ import annotations
 
-import json
 import re
-import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
-from ingest.errors import invalid, missing_extra
+from ingest.errors import invalid
 from ingest.formats.base import EVERYTHING, Format, Piece, Records, Request, Survey, Units
 from ingest.formats.options import FlattenField, FlattenSpec
+from ingest.formats.programs import Program, run
 from ingest.sources.files import File
 from ingest.values.convert import Raw
 from ingest.values.from_arrow import as_json
 from ingest.values.outcome import Rules
-from segments.errors import Error
 from segments.json.paths import Path, parse_path
-from segments.json.values import Values
+from segments.json.values import Kind, Values
 from segments.json.writing import json_objects
 
 _PLAIN_JQ = re.compile(r'(?:\.[A-Za-z_]\w*|\.?\[-?\d+\]|\.?\["[^"\\]*"\])+')
-_FUNCTION = re.compile(r"(.*)\.(min|max|avg|stddev|sum|length|size|concat|append)\((.*)\)")
-_OF_NUMBERS: dict[str, Callable[[list[float]], float]] = {
-    "min": min,
-    "max": max,
-    "sum": sum,
-    "avg": statistics.fmean,
-    "stddev": statistics.pstdev,
-}
-
-
-@dataclass(frozen=True, slots=True)
-class _Program:
-    """An expression that is more than a path. A library runs it on one record at a time."""
-
-    language: str
-    text: str
 
 
 @dataclass(frozen=True, eq=False)
 class Flattened:
     inner: Format
-    picks: Mapping[str, Path | _Program]
+    picks: Mapping[str, Path | Program]
     discovers: bool
     rules: Rules
-    chooses_dictionaries = False
 
     @staticmethod
     def of(inner: Format, spec: FlattenSpec, rules: Rules) -> Flattened:
-        picks: dict[str, Path | _Program] = {}
+        picks: dict[str, Path | Program] = {}
         for each in spec.fields:
             field = FlattenField(each) if isinstance(each, str) else each
             if field.name in picks:
@@ -101,42 +81,40 @@ class Flattened:
         return Request(names, request.known if self.discovers else None)
 
     def _flattened(self, records: Records, request: Request) -> Records:
-        fields: dict[str, Raw] = {
-            name: raw
-            for name, raw in records.fields.items()
-            if self.discovers and request.wants(name) and name not in self.picks
-        }
-        reached: dict[Path, Raw | None] = {(name,): raw for name, raw in records.fields.items()}
-
-        def at(path: Path) -> Raw | None:
-            """Paths that start alike share the work."""
-            if path not in reached:
-                if not path:
-                    reached[path] = self._documents(records)
-                elif len(path) == 1 or (parent := at(path[:-1])) is None:
-                    reached[path] = None
-                elif isinstance(parent, pa.StructArray) and path[-1] in parent.type.names:
-                    reached[path] = parent.flatten()[parent.type.names.index(path[-1])]
-                else:
-                    reached[path[:-1]] = parent = self._as_json(parent)
-                    steps = [
-                        pick[len(path) - 1]
-                        for pick in wanted
-                        if pick[: len(path) - 1] == path[:-1] and len(pick) >= len(path)
-                    ]
-                    keys = [step for step in steps if isinstance(step, str)]
-                    reached.update({(*path[:-1], k): v for k, v in parent.fields(keys).items()})
-                    if path not in reached:
-                        reached[path] = parent.at(path[-1:])
-            return reached[path]
-
+        fields: dict[str, Raw] = {}
+        for name, raw in records.fields.items():
+            is_there = not isinstance(raw, Values) or not raw.are(Kind.MISSING).all()
+            if self.discovers and is_there and request.wants(name) and name not in self.picks:
+                fields[name] = raw
         picks = {name: pick for name, pick in self.picks.items() if request.wants(name)}
-        wanted = [pick for pick in picks.values() if isinstance(pick, tuple)]
-        for name, pick in picks.items():
-            found = at(pick) if isinstance(pick, tuple) else _run(pick, self._as_json(at(())))
-            if found is not None:
-                fields[name] = found
+        paths = {name: pick for name, pick in picks.items() if isinstance(pick, tuple) and pick}
+        for root, below in _by_first_step(paths).items():
+            if root in records.fields:
+                fields |= self._reached(records.fields[str(root)], below)
+        if len(paths) < len(picks):
+            documents = self._documents(records)
+            for name, pick in picks.items():
+                if name not in paths:
+                    fields[name] = run(pick, documents) if isinstance(pick, Program) else documents
         return replace(records, fields=fields)
+
+    def _reached(self, raw: Raw, paths: Mapping[str, Path]) -> dict[str, Raw]:
+        """What each path leads to. Paths that start alike share the work."""
+        found = {name: raw for name, path in paths.items() if not path}
+        steps = _by_first_step(paths)
+        if not steps:
+            return found
+        members: Mapping[Any, Raw]
+        if isinstance(raw, pa.StructArray):  # Its members keep their types.
+            members = dict(zip(raw.type.names, raw.flatten(), strict=True))
+        else:
+            values, keys = self._as_json(raw), [step for step in steps if isinstance(step, str)]
+            items = {step: values.at((step,)) for step in steps if isinstance(step, int)}
+            members = {**items, **(values.fields(keys) if keys else {})}
+        for step, below in steps.items():
+            if step in members:
+                found |= self._reached(members[step], below)
+        return found
 
     def _as_json(self, raw: Raw) -> Values:
         return raw if isinstance(raw, Values) else as_json(raw, self.rules)
@@ -148,7 +126,15 @@ class Flattened:
         return Values.parse(json_objects(texts, records.rows))
 
 
-def _pick(field: FlattenField) -> Path | _Program:
+def _by_first_step(paths: Mapping[str, Path]) -> dict[str | int, dict[str, Path]]:
+    groups: dict[str | int, dict[str, Path]] = {}
+    for name, path in paths.items():
+        if path:
+            groups.setdefault(path[0], {})[name] = path[1:]
+    return groups
+
+
+def _pick(field: FlattenField) -> Path | Program:
     if field.type == "root":
         return (field.name,)
     if field.type == "tree":
@@ -166,79 +152,4 @@ def _pick(field: FlattenField) -> Path | _Program:
         plain = re.fullmatch(r"""\$(?:\.[^.\[(*]+|\.?\[(?:-?\d+|'[^']*'|"[^"]*")\])*""", text)
     if plain:
         return parse_path(text)
-    program = _Program(field.type, text)
-    _compiled(program)
-    return program
-
-
-def _run(program: _Program, documents: Values) -> Values:
-    run = _compiled(program)
-    results = [json.dumps(run(text)) for text in documents.json().to_pylist()]
-    return Values.parse(pa.array(results, pa.large_string()))
-
-
-@lru_cache(maxsize=256)
-def _compiled(program: _Program) -> Callable[[str], Any]:
-    try:
-        return _jq(program.text) if program.language == "jq" else _json_path(program.text)
-    except ImportError:
-        raise missing_extra(f"The expression {program.text}", "flatten") from None
-    except Error:
-        raise
-    except Exception as error:  # Each library has errors of its own.
-        raise invalid(
-            f"The {program.language} expression {program.text} is not valid: {error}"
-        ) from None
-
-
-def _jq(text: str) -> Callable[[str], Any]:
-    import jq
-
-    jq.compile(text)  # On its own first, so that it cannot close the parenthesis below.
-    compiled = jq.compile(f"def env: {{}}; {{}} as $ENV | ({text}\n)")  # It sees only the record.
-
-    def run(document: str) -> Any:
-        try:
-            return next(iter(compiled.input_text(document)), None)
-        except ValueError as error:
-            raise invalid(f"The jq expression {text} failed on {document[:100]}: {error}") from None
-
-    return run
-
-
-def _json_path(text: str) -> Callable[[str], Any]:
-    import jsonpath
-
-    call = _FUNCTION.fullmatch(text)
-    path = jsonpath.compile(call[1] if call else text)
-    single = isinstance(path, jsonpath.JSONPath) and path.singular_query()
-    arguments = [
-        _json_path(word) if word.startswith("$") else _constant(word)
-        for word in re.findall(r"""\s*((?:"[^"]*"|'[^']*'|[^,])+)""", call[3] if call else "")
-    ]
-
-    def run(document: str) -> Any:
-        matches = path.findall(document)
-        found = (matches[0] if matches else None) if single else matches
-        return _apply(call[2], found, [each(document) for each in arguments]) if call else found
-
-    return run
-
-
-def _constant(word: str) -> Callable[[str], Any]:
-    value = word[1:-1] if word.startswith("'") else json.loads(word)
-    return lambda document: value
-
-
-def _apply(function: str, found: Any, arguments: list[Any]) -> Any:
-    """The functions that Druid's JsonPath library adds to the language."""
-    items = found if isinstance(found, list) else []
-    if function in ("length", "size"):
-        return len(found) if isinstance(found, list | dict) else None
-    if function == "append":
-        return items + arguments if isinstance(found, list) else found
-    if function == "concat":
-        words = [item for item in items if isinstance(item, str)] + arguments
-        return "".join(str(word) for word in words if word is not None)
-    numbers = [item for item in items + arguments if type(item) in (int, float)]
-    return float(_OF_NUMBERS[function](numbers)) if numbers else None
+    return Program(field.type, text)

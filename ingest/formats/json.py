@@ -35,7 +35,6 @@ _OPENS_A_VALUE = re.compile(rb"\s*+\{(?:\s*+\n|.*[\[{,:][ \t\r]*\n\s)")
 @dataclass(frozen=True)
 class Json:
     options: JsonOptions
-    chooses_dictionaries = False
 
     def describe(self) -> str:
         return "json"
@@ -161,7 +160,7 @@ def _records(
 
 def _complaint(fault: Malformed, start: int) -> tuple[int, int, str, bool]:
     reason = f"is not valid JSON: {fault.reason} at byte {fault.position - fault.start + 1}"
-    return start + fault.start, start + fault.stop, reason, True
+    return start + fault.start, start + fault.stop, reason, fault.position + 1 >= fault.stop
 
 
 def _keys_of(objects: Values) -> list[str]:

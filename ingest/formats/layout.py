@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from ingest.errors import MAX_COLUMNS, unreadable
@@ -20,6 +21,7 @@ from ingest.formats.options import DelimitedOptions
 from ingest.formats.tokenizer import Dialect
 from ingest.values.cells import Spelling, matching
 from ingest.values.numbers import grouped_number
+from segments.kernel import Vector
 
 DRUID_LIST_DELIMITER = "\x01"
 _SEPARATORS = ",;\t|"
@@ -245,9 +247,8 @@ def _spellings(
     whole = [row.fields[: len(names)] for row in rows if len(row.fields) >= len(names)]
     values = pa.array([value.strip() for row in whole for value in row], pa.large_string())
 
-    def columns_with(pattern: str) -> list[bool]:
-        found = matching(values, pattern).reshape(len(whole), len(names)).any(axis=0)
-        return list(found.tolist())
+    def columns_with(pattern: str) -> Vector:
+        return np.asarray(matching(values, pattern).reshape(len(whole), len(names)).any(axis=0))
 
     # Only a number with both marks, or a fraction that is not three digits, leaves no doubt.
     both = {mark: columns_with(rf"{grouped_number(mark)[:-1]}") for mark in ".,"}
@@ -265,7 +266,7 @@ def _spellings(
     spellings, doubts = [], []
     for at, name in enumerate(names):
         mark = "," if both[","][at] else "." if both["."][at] or fraction["."][at] else usual
-        grouped = both[mark][at] or (mark == "," and commas) or any(both[mark])
+        grouped = (mark == "," and commas) or any(both[mark])
         spellings.append(replace(plain, decimal_mark=mark, grouped=grouped))
         if mark == "." and semicolons and either["."][at] and not points:
             doubts.append(

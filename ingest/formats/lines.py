@@ -18,7 +18,7 @@ from ingest.formats.framing import RETURN, Framing
 from ingest.formats.layout import DRUID_LIST_DELIMITER, without_bom
 from ingest.formats.options import RegexOptions, TextOptions
 from ingest.sources.files import File
-from ingest.values.cells import Cells, Spelling
+from ingest.values.cells import PLAIN, Cells, Spelling
 from ingest.values.from_text import NOT_UTF8
 from segments import columns
 from segments.types import VARCHAR
@@ -34,8 +34,7 @@ class Lines:
     options: TextOptions
     pattern: str | None = None  # With a group named g0, g1, ... for each name.
     names: tuple[str, ...] = ("line",)
-    spelling: Spelling = Spelling()
-    chooses_dictionaries = False
+    spelling: Spelling = PLAIN
 
     @staticmethod
     def matching(options: RegexOptions) -> Lines:

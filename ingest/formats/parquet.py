@@ -29,8 +29,6 @@ _BATCH_BYTES = 64 << 20
 
 
 class Parquet(TableFormat):
-    chooses_dictionaries = True
-
     def describe(self) -> str:
         return "parquet"
 
@@ -61,7 +59,6 @@ class Parquet(TableFormat):
                 pa.OSFile(stream.name) if file.is_plain and hasattr(stream, "name") else stream,
                 metadata=footer.metadata,
                 read_dictionary=[footer.leaves[name][0] for name in names if footer.is_coded(name)],
-                binary_type=pa.large_binary(),
                 pre_buffer=file.origin.is_remote,
                 buffer_size=0 if footer.has_small_groups else 1 << 20,
                 coerce_int96_timestamp_unit="us",
@@ -109,7 +106,7 @@ class _Footer:
 
     def is_coded(self, name: str) -> bool:
         """Whether a text column has few values, judging by a row group in the middle."""
-        if self.schema.field(name).type != pa.large_string():
+        if self.schema.field(name).type != pa.string():
             return False
         chunk = self.groups[len(self.groups) // 2].column(self.leaves[name][0])
         if not chunk.has_dictionary_page:
@@ -137,7 +134,7 @@ class _Footer:
 def _bounds(known: Sequence[Any], end: str, stored: pa.DataType, kind: SqlType) -> pa.Array:
     """The least or the greatest value of each row group, converted as its rows will be."""
     unknown = pa.nulls(len(known), kind.arrow)
-    if kind == VARCHAR and stored != pa.large_string():
+    if kind == VARCHAR and stored != pa.string():
         return unknown
     raw = kind in (DATE, TIMESTAMP, VARCHAR)
     values = [
@@ -194,7 +191,6 @@ def _reader_of(tail: bytes) -> pq.ParquetReader:
     reader = pq.ParquetReader()
     reader.open(
         pa.BufferReader(tail),
-        binary_type=pa.large_binary(),
         coerce_int96_timestamp_unit="us",
         arrow_extensions_enabled=True,
     )

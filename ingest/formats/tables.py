@@ -40,8 +40,6 @@ class RowPlaces:
 
 
 class TableFormat(ABC):
-    chooses_dictionaries = False
-
     @abstractmethod
     def describe(self) -> str: ...
 
@@ -76,7 +74,8 @@ class TableFormat(ABC):
         return Survey(self, rows, sum(each.bytes for each in contents), stated=stated)
 
     def units(self, files: Sequence[File], count: int) -> Units:
-        pieces, weights = [], []
+        pieces: list[Piece] = []
+        weights: list[int] = []
         for file, contents in zip(files, self.contents_of(files), strict=True):
             pieces += [Piece(file, part, part + 1) for part in range(len(contents.rows))]
             weights += contents.rows

@@ -32,13 +32,13 @@ def decompressed(stream: IO[bytes], suffix: str) -> Iterator[IO[bytes]]:
     elif suffix == ".xz":
         import lzma
 
-        opened = lzma.LZMAFile(stream)
+        opened = lzma.LZMAFile(stream)  # noqa: SIM115
     elif suffix == ".zip":
         opened = _only_member(stream)
     else:
         from isal import igzip
 
-        opened = igzip.IGzipFile(fileobj=stream, mode="rb")
+        opened = igzip.IGzipFile(fileobj=stream, mode="rb")  # type: ignore[no-untyped-call]
     with opened:
         yield opened
 

@@ -85,10 +85,10 @@ class _Session(requests.Session):
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         """Like the password, the user's headers do not follow a redirect to another host."""
-        if self.should_strip_auth(response.request.url, prepared_request.url):
+        if self.should_strip_auth(response.request.url, prepared_request.url):  # type: ignore[no-untyped-call]
             for name in self._private_headers:
                 prepared_request.headers.pop(name, None)
-        super().rebuild_auth(prepared_request, response)
+        super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
 
     def fetch(self, address: str, uri: str, span: tuple[int, int] | None) -> requests.Response:
         headers = {**self._private_headers, "Accept-Encoding": "identity"}

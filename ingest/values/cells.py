@@ -30,22 +30,25 @@ class Spelling:
     known_numbers: bool = False  # Whether 12E34 is sure to be a number, and not an identifier.
 
 
+PLAIN = Spelling()
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Cells:
     data: Vector  # Read-only, so that each kernel is compiled once.
     starts: Vector  # int64
     lengths: Vector  # int32; -1 is NULL.
-    spelling: Spelling = Spelling()
+    spelling: Spelling = PLAIN
 
     @staticmethod
-    def of(text: pa.Array, spelling: Spelling | None = None) -> Cells:
+    def of(text: pa.Array, spelling: Spelling = PLAIN) -> Cells:
         offsets, data = columns.text_parts(columns.decoded(text))
         lengths = np.diff(offsets).astype(np.int32)
-        if text.null_count:
-            lengths[~columns.validity(text)] = -1
+        if (valid := columns.validity(text)) is not None:
+            lengths[~valid] = -1
         padded = np.concatenate([data[offsets[0] : offsets[-1]], np.zeros(PADDING, np.uint8)])
         padded.flags.writeable = False
-        return Cells(padded, offsets[:-1] - offsets[0], lengths, spelling or Spelling())
+        return Cells(padded, offsets[:-1] - offsets[0], lengths, spelling)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -92,7 +95,7 @@ def matching(text: pa.Array, pattern: str) -> Vector:
 def _gather(data: Vector, starts: Vector, lengths: Vector, offsets: Vector, out: Vector) -> int:
     total = nulls = offsets[0] = 0
     for row in range(len(starts)):
-        length = np.int64(lengths[row])
+        length = lengths[row] + 0  # As 64 bits.
         if length <= PADDING:
             copy_bytes(out, total, data, starts[row], PADDING)  # One move beats a call to memcpy.
         else:

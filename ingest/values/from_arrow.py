@@ -5,6 +5,7 @@ format converts by the same rules.
 """
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -51,6 +52,7 @@ _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
+@lru_cache(maxsize=1024)
 def natural_type(kind: pa.DataType) -> SqlType:
     """The SQL type that holds an Arrow type's values."""
     types = pa.types
@@ -179,6 +181,9 @@ def _as_natural(column: pa.Array, natural: SqlType, rules: Rules) -> Converted:
         return _decimals(column, rules)
     if natural == TIMESTAMP:
         return _timestamps(column, rules)
+    if natural == DATE:
+        column = column.cast(DATE.arrow, safe=False)
+        return _within_calendar(column, column, civil.DAY)
     if pa.types.is_uint64(kind):
         signed = column.view(pa.int64())
         return Converted(signed, unless_empty(columns.truth(pc.less(signed, 0))))
@@ -227,11 +232,17 @@ def _timestamps(column: pa.Array, rules: Rules) -> Converted:
 
 
 def _scaled(counts: pa.Array, unit: int, target: SqlType) -> Converted:
-    values, valid = columns.numbers(counts), columns.validity(counts)
-    outside = (values < civil.EARLIEST // unit) | (values > civil.LATEST // unit)
-    faults = unless_empty(outside if valid is None else outside & valid)
-    column = columns.from_numbers(values * unit if unit > 1 else values, target.arrow, valid)
-    return Converted(column, faults=faults, reason="is outside the calendar")
+    column = (pc.multiply(counts, unit) if unit > 1 else counts).view(target.arrow)
+    return _within_calendar(column, counts, unit)
+
+
+def _within_calendar(column: pa.Array, counts: pa.Array, unit: int) -> Converted:
+    """`counts` are the column's values in a unit of so many microseconds."""
+    values, low, high = columns.numbers(counts), civil.EARLIEST // unit, civil.LATEST // unit
+    if low <= values.min() and values.max() <= high:
+        return Converted(column)
+    outside = ((values < low) | (values > high)) & columns.truth(counts.is_valid())
+    return Converted(column, faults=unless_empty(outside), reason="is outside the calendar")
 
 
 def _decimals(column: pa.Array, rules: Rules) -> Converted:

@@ -4,6 +4,8 @@ A kernel reads the plain spellings. The few cells that it leaves are rewritten i
 Arrow's string functions, so an odd value costs time only for itself.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -175,7 +177,7 @@ def _read_digits(
             first = load_word(data, at) ^ _ZEROS
             word = first << np.uint64(64 - 8 * length)
             others = (word | (word + _ABOVE_NINE)) & _HIGH_BITS
-            scale = 0
+            scale: Any = 0
             if others and not others & (others - np.uint64(1)):
                 one = others >> np.uint64(7)
                 scale = np.int64((one * np.uint64(0x0706050403020100)) >> np.uint64(56))
@@ -197,7 +199,7 @@ def _read_digits(
         begin = at = at + negative
         value, scale, long, point = 0, 0, False, -1
         while at < end:
-            digit = np.int64(data[np.uint64(at)]) - _ZERO
+            digit: Any = np.int64(data[np.uint64(at)]) - _ZERO
             if 0 <= digit <= 9:
                 if value < 10**17 and scale < 22:
                     value = value * 10 + digit

@@ -1,4 +1,4 @@
-"""Dates and times from text. Other spellings are rewritten as ISO 8601, which the calendar reads."""
+"""Dates and times from text. Other spellings are rewritten as ISO 8601 and read as that."""
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +34,7 @@ _FOUR_DIGITS = r"\d{4}"
 _ANY_YEAR = r"\d{4}|\d\d"
 _ISO_CLOCK = r"(?: \d\d?:\d\d.*)?"
 # Smaller numbers are more likely seconds, or a date such as 20240131.
-_MILLISECONDS = r"-?\d{12,15}"
+_MILLISECONDS = r"-?\d{12,15}(?:\.\d{1,3})?"
 
 
 def to_dates(cells: Cells, rules: Rules) -> Converted:
@@ -127,7 +127,8 @@ def _respelled(text: pa.Array, rules: Rules, zone: str) -> tuple[Vector, Vector,
         found &= ~_finer_than_microseconds(text)
     else:
         rows = np.flatnonzero(matching(text, _MILLISECONDS))
-        times[rows] = columns.numbers(text.take(rows).cast(pa.int64())) * civil.MILLISECOND
+        thousandths = text.take(rows).cast(pa.decimal64(18, 3)).view(pa.int64())
+        times[rows] = columns.numbers(thousandths)
         found[rows] = True
     return times[codes], found[codes], doubtful[codes]
 

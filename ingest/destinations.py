@@ -1,0 +1,116 @@
+"""The folders that exports write to."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO, Any
+
+from ingest.errors import invalid
+from ingest.sources import local
+from ingest.sources.options import S3Options
+from ingest.sources.s3 import s3fs_options
+from ingest.sources.stores import ObjectStore, store_of
+from ingest.specs import checked
+from ingest.table_functions import S3_SETTINGS, s3_source
+from segments.errors import Error
+
+_REQUIRED = {"local": ("exportPath",), "s3": ("bucket", "prefix")}
+ARGUMENTS = _REQUIRED | {"s3": (*_REQUIRED["s3"], *S3_SETTINGS)}
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """Names are relative to it. Nothing here replaces a file."""
+
+    path: str
+
+    def uri(self, name: str = "") -> str:
+        return os.path.join(self.path, name).rstrip("/")
+
+    def manifest_entry(self, name: str) -> str:
+        return f"file:{self.uri(name)}"
+
+    def holds_anything(self) -> bool:
+        with _explained(self.uri()):
+            return os.path.lexists(self.path) and bool(os.listdir(self.path))
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[IO[bytes]]:
+        with _explained(self.uri(name)):
+            os.makedirs(os.path.dirname(self.uri(name)), exist_ok=True)
+            with open(self.uri(name), "xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+
+    def publish(self, draft: str, name: str) -> None:
+        with _explained(self.uri(name)):
+            os.makedirs(os.path.dirname(self.uri(name)), exist_ok=True)
+            os.link(self.uri(draft), self.uri(name))
+
+    def remove(self, name: str) -> None:
+        """A file, or a folder of files."""
+        path = self.uri(name)
+        with _explained(path), suppress(FileNotFoundError, NotADirectoryError):
+            (shutil.rmtree if os.path.isdir(path) else os.unlink)(path)
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    """A `Folder` in S3."""
+
+    store: ObjectStore
+    path: str
+
+    def uri(self, name: str = "") -> str:
+        return f"s3://{self.path}/{name}".rstrip("/")
+
+    def manifest_entry(self, name: str) -> str:
+        return self.uri(name)
+
+    def holds_anything(self) -> bool:
+        bucket, _, prefix = f"{self.path}/".partition("/")
+        with _explained(self.uri(), Exception):
+            call = self.store.filesystem.call_s3
+            listing = call("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=2)
+        return any(entry["Key"] != prefix for entry in listing.get("Contents", ()))
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[IO[bytes]]:
+        with _explained(self.uri(name)), self.store.filesystem.open(self.uri(name), "xb") as file:
+            yield file
+
+    def publish(self, draft: str, name: str) -> None:
+        """S3 cannot copy only if absent, but a name holds its statement's id."""
+        with _explained(self.uri(name), Exception):
+            self.store.filesystem.cp_file(self.uri(draft), self.uri(name))
+
+    def remove(self, name: str) -> None:
+        with _explained(self.uri(name), Exception):
+            for path in self.store.filesystem.find(self.uri(name)):
+                self.store.filesystem.rm_file(path)
+
+
+@contextmanager
+def _explained(uri: str, failures: type[Exception] = OSError) -> Iterator[None]:
+    try:
+        yield
+    except failures as error:
+        cause = getattr(error, "strerror", None) or error
+        raise Error("StorageError", f"Cannot export to {uri}: {cause}.") from error
+
+
+def destination_of(kind: str, given: Mapping[str, Any], directory: str) -> Folder | Prefix:
+    for name in _REQUIRED[kind]:
+        if not given.get(name):
+            raise invalid(f"An export to {kind} needs the argument {name}.")
+    if kind == "local":
+        return Folder(local.absolute(given["exportPath"], directory))
+    settings = s3_source({name: given[name] for name in S3_SETTINGS if name in given})
+    options = s3fs_options(checked(settings, S3Options, "destination"))
+    store, path = store_of(f"s3://{given['bucket']}/{given['prefix'].strip('/')}", options)
+    return Prefix(store, path.rstrip("/"))

@@ -16,9 +16,9 @@ from msq.functions.coercion import cast, common_type
 from msq.functions.comparisons import compare
 from msq.functions.evaluate import fold_call
 from msq.functions.frames import Compute, Frame, Step
-from msq.functions.operands import Operand, is_constant, row_count, values_of
+from msq.functions.operands import Operand, is_constant, only_where, row_count, values_of
 from msq.functions.parameters import ANY, SAME, MaybeConstant, OneOrMore, ZeroOrMore
-from msq.functions.registry import form, macro, scalar
+from msq.functions.registry import form, scalar
 from msq.plan.expr import TRUE, Call, Expr, Literal
 from segments import columns
 from segments.kernel import Vector
@@ -130,11 +130,19 @@ def _is_valid(operand: Operand) -> Operand:
     return pc.is_valid(operand.indices if columns.is_dictionary(operand) else operand)
 
 
-@macro("NULLIF", takes=(ANY, ANY), returns=lambda types: types[0], strict=False)
-def null_if(session: Session, value: Expr, other: Expr) -> Expr:
+def _as_case_across_types(args: Sequence[Expr], session: Session) -> Expr | Sequence[Expr]:
+    value, other = args
+    if value.type == other.type:
+        return args
+    return call("CASE", [call("=", args, session), Literal(None, value.type), value], session)
+
+
+@scalar(
+    "NULLIF", (SAME, MaybeConstant(SAME)), common_type, strict=False, rewrite=_as_case_across_types
+)
+def null_if(value: pa.Array, other: Operand) -> pa.Array:
     """NULL if the two are equal, and otherwise `value`."""
-    equal = call("=", [value, other], session)
-    return call("CASE", [equal, Literal(None, value.type), value], session)
+    return only_where(value, ~columns.truth(compare("=", value, other)))
 
 
 def _extreme(operator: str, values: Sequence[Operand]) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from msq.functions import per_value
 from msq.plan.expr import Call, Column, Expr
 from segments.types import DATE, TIMESTAMP, SqlType, Value
 
@@ -40,7 +41,9 @@ def _call(call: Call) -> str:
         case "LIKE":
             return f"{parts[0]} LIKE {' ESCAPE '.join(parts[1:])}"
         case "CAST":
-            return f"CAST({parts[0]} AS {call.type})"
+            return f"CAST({parts[0]} AS {per_value.value_type(call.type)})"
+        case per_value.AS_TEXT | per_value.LONE_VALUE:
+            return parts[0]
         case "CASE":
             whens = zip(parts[:-1:2], parts[1::2], strict=True)
             return f"CASE {''.join(f'WHEN {c} THEN {r} ' for c, r in whens)}ELSE {parts[-1]} END"

@@ -143,8 +143,8 @@ def fold_call(call: Call) -> Expr:
             return call
         return Literal(columns.to_values(column)[0], call.type)
     entry = function(call.function)
-    if entry.simplify is not None and not per_value.mapped_positions(call):
-        return entry.simplify(call)
+    if entry.simplify is not None:
+        return call if per_value.mapped_positions(call) else entry.simplify(call)
     if entry.strict:
         for taken, arg in zip(entry.parameters_for(len(call.args)), call.args, strict=True):
             if isinstance(arg, Literal) and arg.value is None and taken.default is None:

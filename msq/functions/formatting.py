@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from msq.functions import number_text, strings
 from msq.functions.calls import call
 from msq.functions.coercion import cast
-from msq.functions.operands import Operand, column_of, invalid
+from msq.functions.operands import column_of, invalid
 from msq.functions.parameters import ANY, Constant, Optional, ZeroOrMore
-from msq.functions.per_setting import for_each_setting
+from msq.functions.per_setting import per_setting
 from msq.functions.registry import macro, scalar
 from msq.plan.expr import Expr, Literal
 from segments import columns
@@ -131,42 +131,39 @@ def _unsigned_digits(value: pa.Array, bits: int) -> pa.Array:
     return strings.from_spans(padded, starts, offsets[1:], columns.validity(value))
 
 
-def _in_units(number: pa.Array, precision: Operand, base: int, units: Sequence[str]) -> pa.Array:
-    def spelled(part: pa.Array, places: int) -> pa.Array:
-        if not 0 <= places <= 3:
-            raise invalid(f"The precision of a readable size is from 0 to 3, not {places}.")
-        values = columns.numbers(part)
-        sizes, steps = np.abs(values).view(np.uint64), base ** np.arange(7, dtype=np.uint64)
-        unit = np.searchsorted(steps[1:], sizes, side="right")
-        if base == 1000:  # Druid drops all but three decimal places before it rounds.
-            scaled = sizes // steps[np.maximum(unit - 1, 0)] / 1000
-        else:
-            scaled = sizes / steps[unit]
-        text = number_text.fixed_text(column_of(np.copysign(scaled, values), part), places)
-        if not unit.all():
-            text = pc.if_else(column_of(unit == 0), number_text.integer_text(part), text)
-        return strings.concat(text, columns.take(columns.from_values(units, VARCHAR), unit))
-
-    precision = pa.scalar(2) if precision is None else precision
-    return for_each_setting(spelled, VARCHAR, number, precision)
+def _in_units(number: pa.Array, places: int, base: int, units: Sequence[str]) -> pa.Array:
+    if not 0 <= places <= 3:
+        raise invalid(f"The precision of a readable size is from 0 to 3, not {places}.")
+    values = columns.numbers(number)
+    sizes, steps = np.abs(values).view(np.uint64), base ** np.arange(7, dtype=np.uint64)
+    unit = np.searchsorted(steps[1:], sizes, side="right")
+    # In powers of 1000, Druid drops all but three decimal places before it rounds.
+    scaled = sizes // steps[np.maximum(unit - 1, 0)] / base if base == 1000 else sizes / steps[unit]
+    text = number_text.fixed_text(column_of(np.copysign(scaled, values), number), places)
+    if not unit.all():
+        text = pc.if_else(column_of(unit == 0), number_text.integer_text(number), text)
+    return strings.concat(text, columns.take(columns.from_values(units, VARCHAR), unit))
 
 
 _SIZE = (BIGINT, Optional(strings.INTEGER))
 
 
 @scalar("HUMAN_READABLE_BINARY_BYTE_FORMAT", _SIZE, VARCHAR, fails=True, topic="numeric")
-def binary_bytes(size: pa.Array, precision: Operand = None) -> pa.Array:
+@per_setting(VARCHAR, "precision")
+def binary_bytes(size: pa.Array, precision: int = 2) -> pa.Array:
     """A size in powers of 1024, such as `3.50 KiB`, with 0 to 3 decimal places; 2 by default."""
     return _in_units(size, precision, 1024, [" B", *(f" {prefix}iB" for prefix in "KMGTPE")])
 
 
 @scalar("HUMAN_READABLE_DECIMAL_BYTE_FORMAT", _SIZE, VARCHAR, fails=True, topic="numeric")
-def decimal_bytes(size: pa.Array, precision: Operand = None) -> pa.Array:
+@per_setting(VARCHAR, "precision")
+def decimal_bytes(size: pa.Array, precision: int = 2) -> pa.Array:
     """A size in powers of 1000, such as `2.00 GB`."""
     return _in_units(size, precision, 1000, [" B", *(f" {prefix}B" for prefix in "KMGTPE")])
 
 
 @scalar("HUMAN_READABLE_DECIMAL_FORMAT", _SIZE, VARCHAR, fails=True, topic="numeric")
-def decimal_count(count: pa.Array, precision: Operand = None) -> pa.Array:
+@per_setting(VARCHAR, "precision")
+def decimal_count(count: pa.Array, precision: int = 2) -> pa.Array:
     """A number in powers of 1000, such as `2.00 G`."""
     return _in_units(count, precision, 1000, ["", *(f" {prefix}" for prefix in "KMGTPE")])

@@ -40,7 +40,7 @@ class Step:
 class Frame:
     """Some rows, and the value of each step that has run on them."""
 
-    __slots__ = ("_columns", "_decoded", "_values", "_within", "rows")
+    __slots__ = ("_columns", "_decoded", "_raised", "_values", "_within", "rows")
 
     def __init__(
         self,
@@ -54,6 +54,8 @@ class Frame:
         self._values = known or {}
         self._decoded: dict[Step, pa.Array] = {}
         self._within = within
+        # Shared with parts of these rows, or each level of nested CASEs would double the tries.
+        self._raised: set[Step] = within[0]._raised if within else set()
 
     def column(self, name: str) -> pa.Array:
         return self._columns[name]
@@ -83,16 +85,21 @@ class Frame:
     def only(self, rows: Vector) -> Frame:
         return Frame(self._columns, len(rows), within=(self, rows))
 
+    def unless_it_raises(self, step: Step) -> pa.Array | None:
+        if step not in self._raised:
+            try:
+                return self.get(step)
+            except Error:
+                self._raised.add(step)
+        return None
+
     def where(self, step: Step, needed: Vector) -> pa.Array:
         """The step's value in the needed rows. The others hold anything, and never raise."""
         if step in self._values:
             return self._values[step]
-        if not self.is_slow(step) or np.count_nonzero(needed) * _SPARSE > self.rows:
-            try:
-                return self.get(step)
-            except Error:
-                if needed.all():
-                    raise
+        picking_pays = self.is_slow(step) and np.count_nonzero(needed) * _SPARSE <= self.rows
+        if not picking_pays and (value := self.unless_it_raises(step)) is not None:
+            return value
         rows = np.flatnonzero(needed)
         if not len(rows):
             return pa.nulls(self.rows, step.expr.type.arrow)

@@ -11,7 +11,6 @@ from msq.functions.parameters import ANY, OneOrMore
 from msq.functions.registry import form, scalar
 from msq.plan.expr import Call, Expr, Literal
 from segments import columns
-from segments.errors import Error
 from segments.kernel import Vector
 from segments.types import BOOLEAN
 
@@ -45,7 +44,7 @@ def _connective(
     def compute(frame: Frame) -> pa.Array:
         result, waiting = None, []
         for step in steps:
-            value = None if frame.is_slow(step) else _unless_it_raises(frame, step)
+            value = None if frame.is_slow(step) else frame.unless_it_raises(step)
             if value is None:
                 waiting.append(step)
                 continue
@@ -60,13 +59,6 @@ def _connective(
         return result
 
     return compute
-
-
-def _unless_it_raises(frame: Frame, step: Step) -> pa.Array | None:
-    try:
-        return frame.get(step)
-    except Error:
-        return None
 
 
 def _not_false(flags: pa.Array) -> Vector:

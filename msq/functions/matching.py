@@ -15,7 +15,7 @@ from msq.functions.calls import call
 from msq.functions.java_regex import java_regex
 from msq.functions.operands import Operand, both, column_of, invalid, is_constant
 from msq.functions.parameters import Constant, Optional
-from msq.functions.per_setting import for_each_setting
+from msq.functions.per_setting import per_setting
 from msq.functions.registry import macro, scalar
 from msq.functions.strings import INTEGER, TEXT, from_spans, position
 from msq.plan.expr import Call, Expr, Literal
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 TOPIC = "string"
 
-_Pieces = tuple[tuple[str | None, ...], ...]
+_WILDCARDS = {"%": bytes([text_kernels.ANY_TEXT]), "_": bytes([text_kernels.ANY_CHARACTER])}
 
 
 def _varies(call: Call) -> bool:
@@ -48,55 +48,44 @@ def _checked_by(check: Callable[..., object]) -> Callable[[Call], Expr]:
 
 
 @lru_cache(maxsize=256)
-def like_pieces(pattern: str, escape: str | None = None) -> _Pieces:
-    """The runs of characters between each `%`, with None for `_`."""
+def _with_wildcards(pattern: str, escape: str | None = None) -> bytes:
     if escape is not None and len(escape) != 1:
         raise invalid(f"ESCAPE needs one character, not {escape!r}.")
-    pieces: list[list[str | None]] = [[]]
     characters = iter(pattern)
-    for character in characters:
-        if character == escape:
-            pieces[-1].append(next(characters, character))
-        elif character == "%":
-            pieces.append([])
-        else:
-            pieces[-1].append(None if character == "_" else character)
-    return tuple(map(tuple, pieces))
+    return b"".join(
+        next(characters, each).encode() if each == escape else _WILDCARDS.get(each, each.encode())
+        for each in characters
+    )
 
 
-def _holds_in_order(text: pa.Array, pieces: Sequence[str]) -> pa.Array:
-    sought = columns.text_parts(columns.from_values(pieces, VARCHAR))
+def _holds_in_order(text: pa.Array, pieces: Sequence[bytes]) -> pa.Array:
+    sought = columns.text_parts(pa.array(pieces, pa.large_binary()))
     return column_of(text_kernels.holds_in_order(*columns.text_parts(text), *sought), text)
-
-
-def _like(text: pa.Array, pattern: str, escape: str | None = None) -> pa.Array:
-    pieces = like_pieces(pattern, escape)
-    if any(None in piece for piece in pieces):
-        runs = ("".join(rf"\x{{{ord(c):x}}}" if c else "." for c in piece) for piece in pieces)
-        regex = f"^{'.*'.join(runs)}$".removeprefix("^.*").removesuffix(".*$")
-        return pc.match_substring_regex(text, f"(?s){regex}")
-    plain = ["".join(filter(None, piece)) for piece in pieces]
-    return pc.equal(text, plain[0]) if len(plain) == 1 else _holds_in_order(text, plain)
 
 
 @scalar(
     "LIKE",
     takes=(VARCHAR, TEXT, Optional(Constant(VARCHAR))),
     returns=BOOLEAN,
-    simplify=_checked_by(like_pieces),
+    simplify=_checked_by(_with_wildcards),
     syntax="text [NOT] LIKE pattern [ESCAPE character]",
     topic="operators",
 )
-def like(text: pa.Array, pattern: Operand, escape: str | None = None) -> pa.Array:
+@per_setting(BOOLEAN, "pattern")
+def like(text: pa.Array, pattern: str, escape: str | None = None) -> pa.Array:
     """Whether all of the text fits the pattern, where `%` is any text and `_` any one character."""
-    return for_each_setting(lambda part, each: _like(part, each, escape), BOOLEAN, text, pattern)
+    coded = _with_wildcards(pattern, escape)
+    if _WILDCARDS["%"] in coded and _WILDCARDS["_"] not in coded:
+        return _holds_in_order(text, coded.split(_WILDCARDS["%"]))
+    fits = text_kernels.fits_pattern(*columns.text_parts(text), np.frombuffer(coded, np.uint8))
+    return column_of(fits, text)
 
 
 @scalar("CONTAINS_STRING", (VARCHAR, TEXT), BOOLEAN)
 def contains(text: pa.Array, sought: Operand) -> pa.Array:
     """Whether `sought` occurs in the text."""
     if is_constant(sought) and sought.is_valid:
-        return _holds_in_order(text, ["", sought.as_py(), ""])
+        return _holds_in_order(text, [b"", sought.as_py().encode(), b""])
     return pc.greater(position(sought, text), 0)
 
 
@@ -107,30 +96,17 @@ def contains_in_any_case(session: Session, text: Expr, sought: Expr) -> Expr:
 
 
 @scalar("REGEXP_LIKE", (VARCHAR, TEXT), BOOLEAN, fails=_varies, simplify=_checked_by(java_regex))
-def regexp_like(text: pa.Array, pattern: Operand) -> pa.Array:
+@per_setting(BOOLEAN, "pattern")
+def regexp_like(text: pa.Array, pattern: str) -> pa.Array:
     """Whether the regular expression matches anywhere in the text.
 
     The syntax is Java's, without look-ahead, look-behind, back-references and possessive matching.
     """
-    return for_each_setting(
-        lambda part, each: pc.match_substring_regex(part, java_regex(each).pattern),
-        BOOLEAN,
-        text,
-        pattern,
-    )
+    return pc.match_substring_regex(text, java_regex(pattern).pattern)
 
 
 def _capturing(pattern: str, group: int = 0) -> str:
     return java_regex(pattern).capturing_only(group)
-
-
-def _extract(text: pa.Array, pattern: str, group: int = 0) -> pa.Array:
-    spans = pc.extract_regex_span(text, _capturing(pattern, group)).flatten()[0]
-    valid = columns.validity(spans)
-    pairs = columns.numbers(spans.values)[2 * spans.offset :][: 2 * len(text)].reshape(-1, 2)
-    pairs = pairs if valid is None else pairs * valid[:, np.newaxis]
-    starts = columns.offsets_of(text)[:-1] + pairs[:, 0]
-    return from_spans(text, starts, starts + pairs[:, 1], both(valid, columns.validity(text)))
 
 
 @scalar(
@@ -140,9 +116,15 @@ def _extract(text: pa.Array, pattern: str, group: int = 0) -> pa.Array:
     fails=_varies,
     simplify=_checked_by(_capturing),
 )
-def regexp_extract(text: pa.Array, pattern: Operand, *group: Operand) -> pa.Array:
+@per_setting(VARCHAR, "pattern", "group")
+def regexp_extract(text: pa.Array, pattern: str, group: int = 0) -> pa.Array:
     """That group of the first match, or by default all of it; NULL if there is none."""
-    return for_each_setting(_extract, VARCHAR, text, pattern, *group)
+    spans = pc.extract_regex_span(text, _capturing(pattern, group)).flatten()[0]
+    valid = columns.validity(spans)
+    pairs = columns.numbers(spans.values)[2 * spans.offset :][: 2 * len(text)].reshape(-1, 2)
+    pairs = pairs if valid is None else pairs * valid[:, np.newaxis]
+    starts = columns.offsets_of(text)[:-1] + pairs[:, 0]
+    return from_spans(text, starts, starts + pairs[:, 1], both(valid, columns.validity(text)))
 
 
 def _substitution(pattern: str, replacement: str) -> tuple[str, str]:
@@ -157,12 +139,7 @@ def _substitution(pattern: str, replacement: str) -> tuple[str, str]:
     fails=_varies,
     simplify=_checked_by(_substitution),
 )
-def regexp_replace(text: pa.Array, pattern: Operand, replacement: Operand) -> pa.Array:
+@per_setting(VARCHAR, "pattern", "replacement")
+def regexp_replace(text: pa.Array, pattern: str, replacement: str) -> pa.Array:
     """The text with every match replaced. `$1` or `${name}` in the replacement is a group."""
-    return for_each_setting(
-        lambda part, *each: pc.replace_substring_regex(part, *_substitution(*each)),
-        VARCHAR,
-        text,
-        pattern,
-        replacement,
-    )
+    return pc.replace_substring_regex(text, *_substitution(pattern, replacement))

@@ -53,11 +53,16 @@ def _as_equalities(args: Sequence[Expr], session: Session) -> Expr:
     return call("OR", [*lookups, *dict.fromkeys(others)], session)
 
 
+def _null_if_the_value_is(bound: Call) -> Expr:
+    value = bound.args[0]
+    return Literal(None, BOOLEAN) if isinstance(value, Literal) and value.value is None else bound
+
+
 @form(
     "IN",
     takes=(SAME, OneOrMore(SAME)),
     returns=BOOLEAN,
-    strict=False,
+    simplify=_null_if_the_value_is,
     rewrite=_as_equalities,
     syntax="x [NOT] IN (a, ...)",
 )

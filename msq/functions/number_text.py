@@ -208,6 +208,7 @@ def _parse_any_double(text: pa.Array) -> pa.Array:
     return pc.coalesce(number, pc.cast(flag, pa.float64()))
 
 
+_INITIALS = tuple(b"tfin")  # Of true, false, Infinity and NaN.
 _PARSED, _UNSURE, _NO_NUMBER = range(3)
 
 
@@ -236,6 +237,6 @@ def _decimals(offsets: Vector, data: Vector, tens: Vector) -> tuple[Vector, Vect
             value = mantissa / tens[count - point if point >= 0 else 0]
             values[row] = -value if data[start] == _MINUS else value
             kinds[row] = _PARSED
-        elif data[start] <= _NINE or stop - start <= 16:
+        elif data[start] <= _NINE or data[start] | 32 in _INITIALS:
             kinds[row] = _UNSURE
     return values, kinds

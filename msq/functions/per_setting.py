@@ -1,36 +1,62 @@
-"""Lets a kernel that needs a constant, such as a pattern, take it from a column."""
+"""Arguments that are nearly always constants, such as a zone, but may come from a column."""
 
+import inspect
 from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from msq.functions.operands import Operand, as_column, is_constant
+from msq.functions.operands import Operand, is_constant, row_count
+from msq.functions.parameters import MaybeConstant, Parameter
 from segments import columns
-from segments.types import SqlType
+from segments.types import VARCHAR, SqlType
+
+_Kernel = Callable[..., pa.Array]
 
 
-def for_each_setting(
-    apply: Callable[..., pa.Array], result: SqlType, subject: pa.Array, *settings: Operand
-) -> pa.Array:
-    """Calls `apply(part of subject, *values)` once for each distinct set of values without NULL."""
+def Setting(check: Callable[[str], Any]) -> Parameter:
+    """Text that `per_setting` hands over as a `str`. A constant is checked when it is bound."""
+    return replace(MaybeConstant(VARCHAR), parse=check)
 
-    def applied(part: pa.Array, values: list[object]) -> pa.Array:
-        is_null = None in values or part.null_count == len(part)
-        return pa.nulls(len(part), result.arrow) if is_null else apply(part, *values)
 
-    if all(map(is_constant, settings)):
-        return applied(subject, [setting.as_py() for setting in settings])
-    from segments.keys import group_rows
+def per_setting(returns: SqlType, *names: str) -> Callable[[_Kernel], _Kernel]:
+    """Run a kernel once for each combination of the named arguments, on the rows that have it."""
 
-    varying = [as_column(setting, len(subject)) for setting in settings]
-    groups = group_rows(varying, len(subject))
-    order = np.argsort(groups.ids, kind="stable")
-    starts = columns.offsets_from(np.bincount(groups.ids))
-    grouped = columns.take(subject, order)
-    distinct = zip(*(column.take(groups.first_rows).to_pylist() for column in varying), strict=True)
-    parts = [
-        applied(grouped[starts[group] : starts[group + 1]], list(values))
-        for group, values in enumerate(distinct)
-    ]
-    return columns.take(columns.concat(parts), np.argsort(order))
+    def decorate(kernel: _Kernel) -> _Kernel:
+        positions = [list(inspect.signature(kernel).parameters).index(name) for name in names]
+
+        def run(args: list[Operand], rows: int) -> pa.Array:
+            for at in (at for at in positions if at < len(args)):
+                args[at] = args[at].as_py()
+                if args[at] is None:
+                    return pa.nulls(rows, returns.arrow)
+            return kernel(*args)
+
+        @wraps(kernel)
+        def for_each(*args: Operand) -> pa.Array:
+            rows = row_count(*args)
+            varying = [at for at in positions if at < len(args) and not is_constant(args[at])]
+            if not varying:
+                return run(list(args), rows)
+            from segments.keys import group_rows
+
+            ids = group_rows([args[at] for at in varying], rows).ids
+            order = np.argsort(ids, kind="stable")
+            results = []
+            for same in np.split(order, np.cumsum(np.bincount(ids))[:-1]):
+                part = [
+                    columns.take(arg, same) if isinstance(arg, pa.Array) else arg for arg in args
+                ]
+                for at in varying:
+                    part[at] = part[at][0]
+                results.append(run(part, len(same)))
+            places = np.empty(rows, np.int64)
+            places[order] = np.arange(rows)
+            return columns.take(columns.concat(results), places)
+
+        return for_each
+
+    return decorate

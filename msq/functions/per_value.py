@@ -46,7 +46,11 @@ def mapped_positions(call: Call) -> list[int]:
     if not positions or (call.function == "CAST" and call.type.is_array):
         return []
     parameters = function(call.function).parameters_for(len(call.args))
-    return [at for at in positions if not parameters[at].takes_lists]
+    return [
+        at
+        for at in positions
+        if not parameters[at].takes_lists or value_type(call.args[at].type).element
+    ]
 
 
 def typed_values(expr: Expr) -> Expr:

@@ -20,6 +20,7 @@ from msq.functions.operands import (
     both,
     column_of,
     invalid,
+    is_constant,
     only_where,
     values_of,
 )
@@ -44,7 +45,11 @@ _NONE, _ALL = np.zeros(1, np.int64), np.full(1, _FAR)
 
 
 def parts_of(text: Operand) -> tuple[Vector, Vector]:
-    return columns.text_parts(as_column(text, 1))
+    if not is_constant(text):
+        return columns.text_parts(text)
+    data = text.as_buffer().to_pybytes() if text.is_valid else b""
+    offsets = np.frombuffer(np.array([0, len(data)]).tobytes(), np.int64)
+    return offsets, np.frombuffer(data + bytes(text_kernels.SLACK), np.uint8)
 
 
 def _or(given: Operand, default: str | int) -> Operand:
@@ -114,7 +119,19 @@ def _joined_once(concat: Call) -> Expr:
 @scalar("CONCAT", OneOrMore(TEXT), VARCHAR, aliases=("||", "TEXTCAT"), simplify=_joined_once)
 def concat(*text: Operand) -> pa.Array:
     """The arguments joined together; NULL if any of them is NULL."""
-    return pc.binary_join_element_wise(*text, _or(None, ""))
+    return columns.from_text_parts(*_joined(list(map(parts_of, text))), all_valid(*text))
+
+
+def _joined(parts: Sequence[tuple[Vector, Vector]]) -> tuple[Vector, Vector]:
+    if len(parts) == 1:
+        return parts[0]
+    halves = _joined(parts[: len(parts) // 2]), _joined(parts[len(parts) // 2 :])
+    rows = max(len(offsets) - 1 for offsets, _ in halves)
+    size = sum(int(at[-1] - at[0]) * rows // (len(at) - 1) for at, _ in halves)
+    ends, out = np.empty(rows + 1, np.int64), np.empty(size + text_kernels.SLACK, np.uint8)
+    text_kernels.joined(*halves[0], *halves[1], ends, out)
+    ends.flags.writeable = out.flags.writeable = False  # As columns are, to share one variant.
+    return ends, out
 
 
 @scalar("LENGTH", VARCHAR, BIGINT, aliases=("CHAR_LENGTH", "CHARACTER_LENGTH", "STRLEN"))

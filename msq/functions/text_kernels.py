@@ -6,11 +6,21 @@ constant has either one entry or one for each row.
 
 import numpy as np
 
-from segments.kernel import Vector, copy_bytes, kernel, leaf_kernel, load_word, trailing_zeros
+from segments.kernel import (
+    Vector,
+    copy_bytes,
+    kernel,
+    leaf_kernel,
+    load_word,
+    store_word,
+    swap_bytes,
+    trailing_zeros,
+)
 
+ANY_TEXT, ANY_CHARACTER = 0xFE, 0xFF  # Wildcards, as bytes that UTF-8 never has.
 _ONES = np.uint64(0x0101010101010101)
 _HIGH_BITS = np.uint64(0x8080808080808080)
-_SLACK = 32  # Short pieces are copied as this many bytes, which beats a call to memcpy.
+SLACK = 32  # Short pieces are copied as this many bytes, which beats a call to memcpy.
 
 
 @leaf_kernel
@@ -77,8 +87,8 @@ def _find(data: Vector, at: int, end: int, piece: Vector, start: int, stop: int)
 
 @leaf_kernel
 def _copy(out: Vector, to: int, data: Vector, start: int, size: int) -> int:
-    if size <= _SLACK and start + _SLACK <= len(data):
-        copy_bytes(out, to, data, start, _SLACK)
+    if size <= SLACK and start + SLACK <= len(data):
+        copy_bytes(out, to, data, start, SLACK)
     else:
         copy_bytes(out, to, data, start, size)
     return to + size
@@ -111,11 +121,23 @@ def copy_spans(data: Vector, starts: Vector, stops: Vector) -> tuple[Vector, Vec
     total = ends[0] = 0
     for row in range(len(starts)):
         total += stops[row] - starts[row]
-    out = np.empty(total + _SLACK, np.uint8)
+    out = np.empty(total + SLACK, np.uint8)
     to = 0
     for row in range(len(starts)):
         to = ends[row + 1] = _copy(out, to, data, starts[row], stops[row] - starts[row])
     return ends, out[:total]
+
+
+@kernel
+def joined(
+    offsets: Vector, data: Vector, other_offsets: Vector, other: Vector, ends: Vector, out: Vector
+) -> None:
+    to = ends[0] = 0
+    for row in range(len(ends) - 1):
+        first, second = _entry(len(offsets) - 1, row), _entry(len(other_offsets) - 1, row)
+        to = _copy(out, to, data, offsets[first], offsets[first + 1] - offsets[first])
+        start = other_offsets[second]
+        to = ends[row + 1] = _copy(out, to, other, start, other_offsets[second + 1] - start)
 
 
 @kernel
@@ -159,6 +181,34 @@ def holds_in_order(offsets: Vector, data: Vector, bounds: Vector, pieces: Vector
 
 
 @kernel
+def fits_pattern(offsets: Vector, data: Vector, pattern: Vector) -> Vector:
+    """Which rows fit a pattern with both wildcards. Only the last ANY_TEXT ever needs to give."""
+    size = len(pattern)
+    run_ends = np.full(size + 1, size)
+    for part in range(size - 1, -1, -1):
+        run_ends[part] = part if pattern[part] >= ANY_TEXT else run_ends[part + 1]
+    matched = np.zeros(len(offsets) - 1, np.bool_)
+    for row in range(len(matched)):
+        at, stop = offsets[row], offsets[row + 1]
+        part, retry_part, retry_at = 0, 0, stop
+        while at >= 0 and (part < size or at < stop):
+            wanted = pattern[np.uint64(part)] if part < size else -1
+            if wanted == ANY_TEXT:
+                retry_part, part = part, part + 1
+                at = stop if part == size else _find(data, at, stop, pattern, part, run_ends[part])
+                retry_at = at
+            elif at < stop and wanted == ANY_CHARACTER:
+                at, part = _advance(data, at, stop, 1)[0], part + 1
+            elif at < stop and wanted == data[np.uint64(at)]:
+                at, part = at + 1, part + 1
+            else:
+                at = _advance(data, retry_at, stop, 1)[0] if retry_at < stop else -1
+                part = retry_part
+        matched[row] = at >= 0
+    return matched
+
+
+@kernel
 def count_of(offsets: Vector, data: Vector, sought_offsets: Vector, sought: Vector) -> Vector:
     counts = np.zeros(len(offsets) - 1, np.int64)
     for row in range(len(counts)):
@@ -184,7 +234,7 @@ def replaced(
     counts: Vector,
     total: int,
 ) -> Vector:
-    out = np.empty(total + _SLACK, np.uint8)
+    out = np.empty(total + SLACK, np.uint8)
     to = 0
     for row in range(len(counts)):
         old_at, new_at = _entry(len(old_offsets) - 1, row), _entry(len(new_offsets) - 1, row)
@@ -228,7 +278,7 @@ def trimmed_spans(
 @kernel
 def cycled(offsets: Vector, data: Vector, ends: Vector) -> Vector:
     """Each row's text, over and over until it fills the bytes that `ends` gives the row."""
-    out = np.empty(ends[-1] + _SLACK, np.uint8)
+    out = np.empty(ends[-1] + SLACK, np.uint8)
     for row in range(len(ends) - 1):
         entry = _entry(len(offsets) - 1, row)
         start, size, to = offsets[entry], offsets[entry + 1] - offsets[entry], ends[row]
@@ -243,6 +293,10 @@ def reversed_text(offsets: Vector, data: Vector) -> Vector:
     for row in range(len(offsets) - 1):
         at, stop, to = offsets[row], offsets[row + 1], offsets[row + 1] - offsets[0]
         while at < stop:
+            if at + 8 <= stop and not load_word(data, at) & _HIGH_BITS:
+                store_word(out, to - 8, swap_bytes(load_word(data, at)))
+                at, to = at + 8, to - 8
+                continue
             size = 1 if data[np.uint64(at)] < 0x80 else _advance(data, at, stop, 1)[0] - at
             to -= size
             for byte in range(size):

@@ -37,16 +37,23 @@ class Set:
     value: object
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """A statement that commits to a table's log."""
+
+    text: str = ""  # Its SQL, without secrets.
+
+
 @dataclass(frozen=True, slots=True)
 class Rollup:
     """What a GROUP BY under `finalizeAggregations = false` makes of each stored column."""
 
     dimensions: tuple[str, ...]
-    aggregators: tuple[tuple[str, str], ...]  # A column, and the function whose state it holds.
+    aggregators: tuple[tuple[str, str], ...]  # A column, and the `merge_rule` of its state.
 
 
 @dataclass(frozen=True, slots=True)
-class Ingest:
+class Ingest(Change):
     """INSERT, or REPLACE if there is an `overwrite`.
 
     The plan's first fields are stored, under `names`, which are distinct and include a TIMESTAMP
@@ -54,6 +61,7 @@ class Ingest:
     """
 
     table: str
+    snapshot: Snapshot | None  # The one that the plan reads, if it reads the table.
     plan: Plan
     names: tuple[str, ...]
     grain: Grain
@@ -81,12 +89,12 @@ class Target:
     scan: Scan
 
 
-# New values by stored column name. Each has the type of its column.
+# New values by stored column name. They are not yet cast to the columns' types.
 Assignments: TypeAlias = tuple[tuple[str, Expr], ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Delete:
+class Delete(Change):
     """`rows` is the target's scan, under a join for each subquery that the expressions use.
 
     It yields every row of the scan once, with the scan's fields among its own.
@@ -98,7 +106,7 @@ class Delete:
 
 
 @dataclass(frozen=True, slots=True)
-class Update:
+class Update(Change):
     """`rows` is as in `Delete`."""
 
     target: Target
@@ -118,7 +126,7 @@ class MergeClause:
 
 
 @dataclass(frozen=True, slots=True)
-class Merge:
+class Merge(Change):
     """Expressions are over the fields of the target's scan and of `source`.
 
     A row takes the first clause of its kind whose condition is true.
@@ -131,7 +139,7 @@ class Merge:
 
 
 @dataclass(frozen=True, slots=True)
-class Compact:
+class Compact(Change):
     """None keeps the table's grain or clustering."""
 
     snapshot: Snapshot
@@ -141,32 +149,32 @@ class Compact:
 
 
 @dataclass(frozen=True, slots=True)
-class Restore:
+class Restore(Change):
     table: str
     version: int
 
 
 @dataclass(frozen=True, slots=True)
-class DropTable:
+class DropTable(Change):
     table: str
     if_exists: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Vacuum:
+class Vacuum(Change):
     table: str
     retain_hours: float | None = None  # None asks for the default.
 
 
 @dataclass(frozen=True, slots=True)
-class RenameColumn:
+class RenameColumn(Change):
     table: str
     column: str
     new_name: str
 
 
 @dataclass(frozen=True, slots=True)
-class DropColumn:
+class DropColumn(Change):
     table: str
     column: str
 
@@ -177,7 +185,7 @@ class CheckTable:
 
 
 @dataclass(frozen=True, slots=True)
-class CreateLookup:
+class CreateLookup(Change):
     """The plan has two VARCHAR fields: the key, then the value."""
 
     name: str
@@ -186,7 +194,7 @@ class CreateLookup:
 
 
 @dataclass(frozen=True, slots=True)
-class DropLookup:
+class DropLookup(Change):
     name: str
     if_exists: bool = False
 

@@ -1,0 +1,175 @@
+"""Functions in FROM: external data, the row generator and APPEND."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sqlglot import exp
+
+from msq.functions import cast, common_type
+from msq.plan.expr import Literal
+from msq.plan.nodes import Series, Union
+from msq.sql.expressions import constant, whole_number
+from msq.sql.mistakes import Blame, Mistake
+from msq.sql.relations import Context, Relation, projected, relation_of, scanned
+from msq.sql.trees import Node, function_of, name_of
+from msq.sql.types import type_named
+from segments.errors import suggestion
+from segments.types import BIGINT, NULL, VARCHAR, SqlType, Value
+
+_EXTERN_ARGUMENTS = ("inputSource", "inputFormat", "signature")
+_SOURCES = ("LOCALFILES", "S3", "HTTP", "INLINE")
+_GENERATORS = ("GENERATE_SERIES", "RANGE")
+
+
+def bind_table_function(node: Node, alias: Node | None, context: Context) -> Relation:
+    declared = None
+    if function_of(node) == "TABLE":
+        if not node.expressions or not function_of(node.expressions[0]):
+            raise Mistake(node, "TABLE(...) takes a table function, such as EXTERN(...).")
+        node, *listed = node.expressions
+        if len(listed) % 2 or not all(item.is_string for item in listed):
+            raise Mistake(node, "TABLE(...) takes one table function.")
+        pairs = zip(listed[::2], listed[1::2], strict=True)
+        declared = _declared([(name.this, kind.this, name) for name, kind in pairs]) or None
+    name = function_of(node)
+    known = ("EXTERN", "APPEND", *_SOURCES, *_GENERATORS)
+    if name not in known:
+        hint = suggestion(name, (*known, "UNNEST")) or f" There are {', '.join(known)}."
+        raise Mistake(node, f"There is no table function {name}.{hint}")
+    if declared and name in ("APPEND", *_GENERATORS):
+        raise Mistake(node, f"{name} takes no list of columns and types.")
+    with Blame(node):
+        if name in _GENERATORS:
+            return _series(node, alias, context)
+        if name == "APPEND":
+            return _append(node, context).aliased(alias)
+        return _external(node, declared, context).aliased(alias)
+
+
+def bind_path(node: Node, context: Context) -> Relation:
+    from ingest.external import resolve_path
+
+    session = context.session
+    zone = session.settings.sql_time_zone
+    with Blame(node):
+        return scanned(resolve_path(node.this, session.directory, session.widened, zone), session)
+
+
+def arguments_of(node: Node, positional: Sequence[str] = ()) -> dict[str, Node]:
+    """Arguments by name. Only those that `positional` names may be given without one."""
+    arguments: dict[str, Node] = {}
+    for at, argument in enumerate(node.expressions):
+        if isinstance(argument, exp.Kwarg):
+            name, argument = argument.this.name, argument.expression
+        elif at < len(positional):
+            name = positional[at]
+        elif positional:
+            raise Mistake(argument, f"Too many arguments: there are {', '.join(positional)}.")
+        else:
+            raise Mistake(argument, f"Name each argument of {function_of(node)}: name => value.")
+        if arguments.setdefault(name, argument) is not argument:
+            raise Mistake(argument, f'The argument "{name}" is given twice.')
+    return arguments
+
+
+def values_of(node: Node, context: Context) -> dict[str, Value]:
+    arguments = arguments_of(node)
+    return {name: constant(value, context, f'"{name}"') for name, value in arguments.items()}
+
+
+def _external(node: Node, declared: dict[str, SqlType] | None, context: Context) -> Relation:
+    from ingest.external import resolve, resolve_function
+
+    session, name = context.session, function_of(node)
+    rest = session.directory, session.widened, session.settings.sql_time_zone
+    if name != "EXTERN":
+        values = values_of(node, context)
+        return scanned(resolve_function(name.lower(), values, declared, *rest), session)
+    arguments = arguments_of(node, _EXTERN_ARGUMENTS)
+    for key, argument in arguments.items():
+        if key not in _EXTERN_ARGUMENTS:
+            hint = suggestion(key, _EXTERN_ARGUMENTS)
+            raise Mistake(argument, f'EXTERN has no argument "{key}".{hint}')
+    given = {key: _json(value, key, context) for key, value in arguments.items()}
+    if "inputSource" not in given:
+        raise Mistake(node, "EXTERN needs an input source: EXTERN('{\"type\": ...}', ...).")
+    if "signature" in given:
+        if declared:
+            raise Mistake(node, "EXTERN takes a signature or a list of columns, but not both.")
+        declared = _signature(given["signature"], arguments["signature"])
+    return scanned(
+        resolve(given["inputSource"], given.get("inputFormat"), declared, *rest), session
+    )
+
+
+def _json(node: Node, name: str, context: Context) -> Any:
+    try:
+        value = json.loads(str(constant(node, context, f'"{name}"', VARCHAR)))
+    except ValueError as error:
+        raise Mistake(node, f'"{name}" is not JSON. Within it: {error}.') from None
+    if not isinstance(value, list if name == "signature" else dict):
+        shape = "array" if name == "signature" else "object"
+        raise Mistake(node, f'"{name}" must be a JSON {shape}.')
+    return value
+
+
+def _signature(entries: list[Any], place: Node) -> dict[str, SqlType]:
+    columns = []
+    for entry in entries or [None]:
+        match entry:
+            case {"name": str(name), "type": str(kind)} if len(entry) == 2:
+                columns.append((name, kind, place))
+            case _:
+                raise Mistake(place, 'A signature lists columns as {"name": ..., "type": ...}.')
+    return _declared(columns)
+
+
+def _declared(columns: list[tuple[str, str, Node]]) -> dict[str, SqlType]:
+    types: dict[str, SqlType] = {}
+    for name, kind, place in columns:
+        if name in types:
+            raise Mistake(place, f'The column "{name}" is declared twice.')
+        with Blame(place):
+            types[name] = type_named(kind)
+    return types
+
+
+def _series(node: Node, alias: Node | None, context: Context) -> Relation:
+    """GENERATE_SERIES includes its end, and RANGE does not."""
+    name = function_of(node)
+    numbers = [whole_number(each, context, f"An argument of {name}") for each in node.expressions]
+    if not 1 <= len(numbers) <= 3:
+        raise Mistake(node, f"Write {name}([start,] end) or {name}(start, end, step).")
+    start, end, step = [0, *numbers, 1] if len(numbers) == 1 else [*numbers, 1][:3]
+    if step == 0:
+        raise Mistake(node.expressions[2], "The step cannot be 0.")
+    if name == "GENERATE_SERIES":
+        end += 1 if step > 0 else -1
+    if (end - start) // step >= 2**62:
+        raise Mistake(node, "A series can have 2^62 rows at most.")
+    label = name_of(alias.this) if alias and alias.this else name.lower()
+    series = Series(context.session.column(label, BIGINT), range(start, end, step))
+    return relation_of(series, [label]).aliased(alias, label)
+
+
+def _append(node: Node, context: Context) -> Relation:
+    """The rows of several tables, whose columns are matched by name."""
+    session, tables = context.session, []
+    for argument in node.expressions:
+        name = str(constant(argument, context, "A table's name", VARCHAR))
+        tables.append(scanned(context.existing(name, argument), session))
+    if not tables:
+        raise Mistake(node, "APPEND needs the name of a table.")
+    types: dict[str, SqlType] = {}
+    for each in (each for table in tables for each in table.fields):
+        types[each.name] = common_type([types.get(each.name, NULL), each.column.type])
+    branches = []
+    for table in tables:
+        own = dict(zip(table.names, table.columns, strict=True))
+        exprs = (cast(own.get(n, Literal(None, NULL)), kind, session) for n, kind in types.items())
+        branches.append(projected(table.plan, list(types), exprs, session).plan)
+    fields = tuple(session.column(name, kind) for name, kind in types.items())
+    return relation_of(Union(tuple(branches), fields), types)

@@ -76,11 +76,18 @@ def sql(text: str, **options: Any) -> None:
     _execute(text, **options)
 
 
+class _WithoutPandas:
+    """Arrow imports pandas, if it can, to make its first array. No command needs it."""
+
+    def find_spec(self, name: str, *place: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name, name=name)
+
+
 def _execute(
     text: str, warehouse: str | None, ray: str, output_format: str, variables: tuple[str, ...]
 ) -> None:
-    # Arrow imports pandas, where it is installed, at its first array: 0.4 s that nothing here needs.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _WithoutPandas())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         from msq.cli.session import run_script

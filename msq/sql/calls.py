@@ -1,4 +1,4 @@
-"""Calls of functions and aggregates, and the special syntaxes that `spelling.py` made into calls."""
+"""Calls of functions and aggregates, and the syntaxes that `spelling.py` made into calls."""
 
 from __future__ import annotations
 
@@ -18,19 +18,10 @@ from msq.sql.mistakes import Mistake, unsupported
 from msq.sql.scope import Scope
 from msq.sql.trees import Node, allow, bare_name, function_of, own_parts, unbracketed, unknown
 from msq.sql.types import type_named
+from segments.calendar.periods import UNIT_PERIODS
 from segments.errors import Error, suggestion
 from segments.types import BOOLEAN, DATE, TIME_COLUMN, TIMESTAMP, VARCHAR
 
-PERIODS = {
-    "SECOND": "PT1S",
-    "MINUTE": "PT1M",
-    "HOUR": "PT1H",
-    "DAY": "P1D",
-    "WEEK": "P1W",
-    "MONTH": "P1M",
-    "QUARTER": "P3M",
-    "YEAR": "P1Y",
-}
 _PLAIN_NAMES = {
     "POSITION IN": "POSITION",
     "POSITION IN FROM": "POSITION",
@@ -152,10 +143,10 @@ def unit_of(node: Node) -> str:
 
 def period_of(node: Node) -> str:
     unit = unit_of(node)
-    if unit not in PERIODS:
-        hint = suggestion(unit, PERIODS) or f" Use one of {', '.join(PERIODS)}."
+    if unit not in UNIT_PERIODS:
+        hint = suggestion(unit, UNIT_PERIODS) or f" Use one of {', '.join(UNIT_PERIODS)}."
         raise Mistake(node, f'A time cannot be rounded to "{unit}".{hint}')
-    return PERIODS[unit]
+    return UNIT_PERIODS[unit]
 
 
 def written_call(node: Node, scope: Scope, bind: Bind) -> Written:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from msq.functions import call, cast
+from msq.functions.time_shifts import add_interval
 from msq.plan.expr import FALSE, TRUE, Expr, Literal
 from msq.sql import calls, literals, subqueries, windows
 from msq.sql.mistakes import Blame, Mistake
@@ -28,7 +29,7 @@ from segments.types import BIGINT, BOOLEAN, DOUBLE, NULL, VARCHAR, SqlType, Valu
 COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _OPPOSITES = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
-_WITHOUT_BRACKETS = ("CURRENT_TIMESTAMP", "CURRENT_DATE", "LOCALTIMESTAMP", "PI")
+_WITHOUT_BRACKETS = ("CURRENT_TIMESTAMP", "CURRENT_DATE", "PI")
 
 
 def bind_expression(node: Node, scope: Scope, null_as: bool | None = None) -> Expr:
@@ -138,10 +139,10 @@ def _flipped(null_as: bool | None) -> bool | None:
 
 def _column(node: Node, scope: Scope) -> Expr:
     name = bare_name(node)
-    if name and name.upper() in _WITHOUT_BRACKETS and not node.this.quoted:
-        if scope.relation.find(None, name, node) is None and name not in scope.aliases:
-            return call(name.upper(), [], scope.session)
-    return scope.column(node)
+    if not name or name.upper() not in _WITHOUT_BRACKETS or node.this.quoted:
+        return scope.column(node)
+    is_column = scope.relation.find(None, name, node) or name in scope.aliases
+    return scope.column(node) if is_column else call(name.upper(), [], scope.session)
 
 
 def _row(node: Node, scope: Scope, width: int | None = None) -> list[Expr]:
@@ -251,10 +252,10 @@ def _arithmetic(node: Node, scope: Scope) -> Expr:
         if operator == "+" and _is_interval(node.this):
             return _shifted(node.expression, node.this, 1, scope)
     args = [bind_expression(node.this, scope), bind_expression(node.expression, scope)]
-    if all(isinstance(arg, Literal) for arg in args) and DOUBLE in (args[0].type, args[1].type):
-        if (exact := literals.in_decimal(node)) is not None:
-            return exact
-    return call(operator, args, scope.session)
+    is_constant = all(isinstance(arg, Literal) for arg in args)
+    has_fraction = DOUBLE in (args[0].type, args[1].type)
+    exact = literals.in_decimal(node) if is_constant and has_fraction else None
+    return exact or call(operator, args, scope.session)
 
 
 def _is_interval(node: Node) -> bool:
@@ -277,4 +278,7 @@ def _shifted(time: Node, interval: Node, sign: int, scope: Scope) -> Expr:
         else:
             interval = interval.this
         times = call("*", [factor, times], scope.session)
-    return literals.interval(interval).added_to(bind_expression(time, scope), times, scope.session)
+    step = literals.interval(interval)
+    return add_interval(
+        bind_expression(time, scope), step.months, step.micros, times, scope.session
+    )

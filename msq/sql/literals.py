@@ -101,15 +101,6 @@ class Interval:
     months: int = 0
     micros: int = 0
 
-    def added_to(self, time: Expr, times: Expr, session: Session) -> Expr:
-        stays_date = time.type == DATE and self.micros % DAY == 0
-        if self.months or stays_date:
-            period = f"P{self.months}M{self.micros // DAY}D"
-        else:
-            period = f"PT{Decimal(self.micros).scaleb(-6):f}S"
-        shifted = call("TIME_SHIFT", [time, Literal(period, VARCHAR), times], session)
-        return cast(shifted, DATE, session) if stays_date else shifted
-
 
 def interval(node: Node) -> Interval:
     text, *units = (part.this for part in node.expressions)

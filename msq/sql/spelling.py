@@ -36,12 +36,17 @@ _OPERATORS = frozenset(
 _SIGNS = _OPERATORS | {T.DOT, T.FARROW}
 _SET_OPERATORS = frozenset({T.UNION, T.INTERSECT, T.EXCEPT})
 _CLAUSES = {
-    kind: rank
-    for rank, kinds in enumerate(
-        [[T.SELECT], [T.FROM], [T.WHERE], [T.GROUP_BY], [T.HAVING], [T.WINDOW, T.QUALIFY]]
-        + [[T.ORDER_BY], [T.LIMIT, T.OFFSET, T.FETCH]]
-    )
-    for kind in kinds
+    T.SELECT: 0,
+    T.FROM: 1,
+    T.WHERE: 2,
+    T.GROUP_BY: 3,
+    T.HAVING: 4,
+    T.WINDOW: 5,
+    T.QUALIFY: 5,
+    T.ORDER_BY: 6,
+    T.LIMIT: 7,
+    T.OFFSET: 7,
+    T.FETCH: 7,
 }
 _WANT_OPERAND = (
     (_OPERATORS - {T.STAR})
@@ -198,11 +203,11 @@ class _Speller:
         self._emit(token)
 
     def _word(self, token: Token) -> None:
-        cursor, level = self.cursor, self.levels[-1]
+        cursor = self.cursor
         word, following = token.text.upper(), self._following()
         if self.previous is T.DOT or (self.previous is T.ALIAS and following != "("):
             self._emit(token)
-        elif self._separates(token, word) or (word == "LIMIT" and self.previous not in _WANT_OPERAND and cursor.take("ALL")):
+        elif self._separates(token, word) or self._adds_nothing(word, following):
             pass
         elif self._is_keyword(word, following):
             token.token_type = Tokenizer.KEYWORDS[word]
@@ -213,8 +218,8 @@ class _Speller:
             raise unsupported(token, "WITH RECURSIVE")
         elif word in ("TIMESTAMP", "DATE") and following == "'":
             self._add_call(f"{word} LITERAL", token, cursor.next().text)
-        elif (word == "INTERVAL" and following in ("'", "#", "-", "+") and self._interval(token)) or (word == "KEY" and level.function == "JSON_OBJECT" and self._starts_key(following)):
-            pass
+        elif word == "INTERVAL" and self._starts_interval():
+            self._interval(token)
         elif (following == "(" and word not in ("NULLS", "OF")) or word + following == "ARRAY[":
             self._call(token, word, cursor.next())
         else:
@@ -230,8 +235,10 @@ class _Speller:
             return "#"
         return "'" if token.token_type is T.STRING else word_of(token)
 
-    def _starts_key(self, following: str) -> bool:
-        return self.previous in (T.L_PAREN, T.COMMA) and following not in (":", ",", ")")
+    def _adds_nothing(self, word: str, following: str) -> bool:
+        if word == "KEY" and self.levels[-1].function == "JSON_OBJECT":
+            return self.previous in (T.L_PAREN, T.COMMA) and following not in (":", ",", ")")
+        return word == "LIMIT" and self.cursor.take("ALL") is not None
 
     def _is_keyword(self, word: str, following: str) -> bool:
         level, after_operand = self.levels[-1], self.previous not in _WANT_OPERAND
@@ -280,22 +287,22 @@ class _Speller:
         if word == "TRIM" and (side := self.cursor.take("BOTH", "LEADING", "TRAILING")):
             _append_to_name(name, side)
 
-    def _interval(self, token: Token) -> bool:
-        cursor, start = self.cursor, self.cursor.index
-        sign = cursor.take("-", "+") or ""
-        amount = cursor.next()
-        if amount.token_type not in (T.STRING, T.NUMBER) or (
-            sign and cursor.peek().token_type is not T.VAR
-        ):
-            cursor.index = start
-            return False
+    def _starts_interval(self) -> bool:
+        first, second, third = (self.cursor.peek(ahead).token_type for ahead in range(3))
+        amounts = (T.STRING, T.NUMBER)
+        return first in amounts or (
+            first in (T.DASH, T.PLUS) and second in amounts and third is T.VAR
+        )
+
+    def _interval(self, token: Token) -> None:
+        cursor = self.cursor
+        amount = (cursor.take("-", "+") or "") + cursor.next().text
         units: list[str] = []
         while not units or cursor.take("TO"):
             units.append(word_of(cursor.token("a unit such as DAY", T.VAR)))
             if cursor.sees("("):
                 cursor.bracketed(lambda: cursor.token("a number", T.NUMBER))
-        self._add_call("INTERVAL LITERAL", token, sign + amount.text, *units)
-        return True
+        self._add_call("INTERVAL LITERAL", token, amount, *units)
 
     def _sign_or_keyword(self, token: Token) -> None:
         kind = token.token_type

@@ -20,8 +20,8 @@ from segments.errors import suggestion
 from segments.types import BIGINT, NULL, VARCHAR, SqlType, Value
 
 _EXTERN_ARGUMENTS = ("inputSource", "inputFormat", "signature")
-_SOURCES = ("LOCALFILES", "S3", "HTTP", "INLINE")
 _GENERATORS = ("GENERATE_SERIES", "RANGE")
+_OWN = ("EXTERN", "APPEND", *_GENERATORS)
 
 
 def bind_table_function(node: Node, alias: Node | None, context: Context) -> Relation:
@@ -35,8 +35,7 @@ def bind_table_function(node: Node, alias: Node | None, context: Context) -> Rel
         pairs = zip(listed[::2], listed[1::2], strict=True)
         declared = _declared([(name.this, kind.this, name) for name, kind in pairs]) or None
     name = function_of(node)
-    known = ("EXTERN", "APPEND", *_SOURCES, *_GENERATORS)
-    if name not in known:
+    if name not in _OWN and name not in (known := (*_OWN, *_source_functions())):
         hint = suggestion(name, (*known, "UNNEST")) or f" There are {', '.join(known)}."
         raise Mistake(node, f"There is no table function {name}.{hint}")
     if declared and name in ("APPEND", *_GENERATORS):
@@ -47,6 +46,12 @@ def bind_table_function(node: Node, alias: Node | None, context: Context) -> Rel
         if name == "APPEND":
             return _append(node, context).aliased(alias)
         return _external(node, declared, context).aliased(alias)
+
+
+def _source_functions() -> list[str]:
+    from ingest.table_functions import NAMES
+
+    return [name.upper() for name in NAMES]
 
 
 def bind_path(node: Node, context: Context) -> Relation:

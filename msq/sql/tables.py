@@ -74,15 +74,16 @@ def _in_schema(schema: str, name: str, node: Node, session: Session) -> Relation
             hint = suggestion(name, session.warehouse.lookup_names())
             raise Mistake(node.this, f'There is no lookup "{name}".{hint}')
         return scanned(lookup, session)
-    from msq.statements.system import SCHEMAS, system_table
+    from msq.statements.system import system_table, system_tables
 
-    if schema not in SCHEMAS:
-        hint = suggestion(schema, ["druid", "lookup", *SCHEMAS])
+    names = [table for within, table in system_tables() if within == schema]
+    if not names:
+        hint = suggestion(schema, ["druid", "lookup", *(within for within, _ in system_tables())])
         raise Mistake(node, f'There is no schema "{schema}".{hint}')
     with Blame(node.this):
         found = system_table(schema, name, session)
     if found is None:
-        hint = suggestion(name, SCHEMAS[schema])
+        hint = suggestion(name, names)
         raise Mistake(node.this, f'There is no table "{name}" in {schema}.{hint}')
     return known_rows(*found, session)
 

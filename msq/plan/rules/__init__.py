@@ -15,6 +15,7 @@ from msq.plan.rules.join_order import reorder_joins
 from msq.plan.rules.limits import push_limits
 from msq.plan.rules.predicates import terms_of
 from msq.plan.rules.sharing import distinct_nodes, inline_single_uses
+from msq.plan.rules.subcolumns import read_subcolumns
 from msq.session import Session
 
 
@@ -26,6 +27,9 @@ def optimize(plan: Plan, session: Session) -> Plan:
     if Sort in kinds or Limit in kinds:
         plan = push_limits(plan)
     plan = push_filters(plan)
+    if Shared in kinds:
+        plan = inline_single_uses(plan)  # Filters may have ruled some uses out.
+    plan = read_subcolumns(plan, session)
     if Aggregate in kinds:
         plan = group_distinct_arguments(plan, session)
     if Join in kinds:

@@ -98,8 +98,8 @@ class _Sinker:
             case Filter(source, predicate):
                 return self.sink(source, [*terms_of(predicate), *terms])
             case Scan(origin, reads, fields, predicate):
-                whole = conjunction([predicate, *(term.expr for term in terms)])
-                return Scan(origin, reads, fields, whole)
+                parts = [predicate, *(term.expr for term in terms)]
+                return Scan(origin, reads, fields, FALSE if FALSE in parts else conjunction(parts))
             case Project(source, outputs):
                 definitions = {output.name: output.expr for output in outputs} if terms else {}
                 passed, stayed = _split(terms, lambda term: inlined(term, definitions))
@@ -187,6 +187,8 @@ class _Sinker:
             to_right += joins.carried(known, on, left, right)
         on = [term for term in on if not term.optional]
         sides = self.sink(join.left, to_left), self.sink(join.right, to_right)
+        if kind is JoinKind.INNER and self.asked is not None:
+            return Join(kind, *sides, predicate_of(on))  # Its keys depend on the order of joins.
         return filtered(joins.join_on(kind, *sides, on, left, join.mark), terms)
 
 

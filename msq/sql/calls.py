@@ -29,6 +29,7 @@ _PLAIN_NAMES = {
     "SUBSTRING FROM FOR": "SUBSTRING",
     "CEILING": "CEIL",
 }
+_BY_TIME = ("EARLIEST", "LATEST")
 _TRIMS = {"BOTH": "BTRIM", "LEADING": "LTRIM", "TRAILING": "RTRIM"}
 _FORMS = {
     "CAST": "CAST(value AS type)",
@@ -57,9 +58,13 @@ class Written:
     filter: Expr
 
 
+def _is_aggregate(name: str) -> bool:
+    return name in _BY_TIME or is_aggregate(name)
+
+
 def has_aggregate(node: Node) -> bool:
     return any(
-        (is_aggregate(name := function_of(part)) or name == "GROUPING") and not _is_windowed(part)
+        (_is_aggregate(name := function_of(part)) or name == "GROUPING") and not _is_windowed(part)
         for part in own_parts(node)
     )
 
@@ -73,7 +78,7 @@ def _is_windowed(node: Node) -> bool:
 
 def bind_call(node: Node, scope: Scope, bind: Bind) -> Expr:
     name = function_of(node)
-    if isinstance(node, exp.Filter) or is_aggregate(name):
+    if isinstance(node, exp.Filter) or _is_aggregate(name):
         return _aggregate(node, scope, bind)
     if name == "GROUPING":
         if scope.aggregation is None or scope.aggregation.grouping is None:
@@ -130,7 +135,7 @@ def _refuse_unknown(name: str, node: Node, scope: Scope) -> None:
         if error.code != "InvalidInput":
             raise
     scalars = (known for known, entry in functions().items() if not entry.internal)
-    hint = suggestion(name, [*scalars, *aggregates(), *_FORMS, "GROUPING"])
+    hint = suggestion(name, [*scalars, *aggregates(), *_BY_TIME, *_FORMS, "GROUPING"])
     raise Mistake(node, f"There is no function {name}.{hint}")
 
 
@@ -158,7 +163,7 @@ def written_call(node: Node, scope: Scope, bind: Bind) -> Written:
     name, nodes = function_of(node), node.expressions
     if not name:
         raise unknown(node)
-    if not is_aggregate(name) and not is_window_function(name):
+    if not _is_aggregate(name) and not is_window_function(name):
         if not is_scalar(name):
             _refuse_unknown(name, node, scope)
         raise Mistake(node, f"{name} is not an aggregate, and takes neither FILTER nor OVER.")
@@ -172,7 +177,9 @@ def written_call(node: Node, scope: Scope, bind: Bind) -> Written:
         allow(nodes[0])
         nodes = []
     args = [bind(arg, scope) for arg in nodes]
-    if name in ("EARLIEST", "LATEST") and args:
+    if name in _BY_TIME:
+        if not args:
+            raise Mistake(node, f"{name} needs an argument.")
         time = scope.relation.find(None, TIME_COLUMN, node)
         if time is None:
             raise Mistake(node, f"{name} needs a __time column. Name the time with {name}_BY.")
@@ -186,7 +193,7 @@ def _aggregate(node: Node, scope: Scope, bind: Bind) -> Expr:
         advice = " Use HAVING." if scope.clause == "WHERE" else ""
         raise Mistake(node, f"{scope.clause} cannot use an aggregate.{advice}")
     written = written_call(node, aggregation.rows, bind)
-    if not is_aggregate(written.function):
+    if not _is_aggregate(written.function):
         raise Mistake(node, f"{written.function} is a window function, and needs OVER (...).")
     if scope.context.enclosing and set() < columns_in(*written.args) <= _outer_names(scope):
         raise unsupported(node, "An aggregate of only an outer query's columns")

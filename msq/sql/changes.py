@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from sqlglot.tokens import Token
+from sqlglot import Token
 
 from msq.plan.expr import TRUE, Expr
 from msq.sql import statements, syntax

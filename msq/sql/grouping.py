@@ -169,8 +169,8 @@ class GroupBy:
         calls = tuple(replace(c, name=session.column("total", c.type).name) for c in calls)
         nothing = Values(inputs, Batch.empty({column.name: column.type for column in inputs}))
         total = Join(JoinKind.ANTI, Aggregate(nothing, (), calls), Project(shared, ()))
-        nulls = [Literal(None, key.expr.type) for key in keys[:-1]]
-        results = [each.column for each in calls]
+        nulls: list[Expr] = [Literal(None, key.expr.type) for key in keys[:-1]]
+        results: list[Expr] = [each.column for each in calls]
         projections = tuple((*nulls, Literal(at, BIGINT), *results) for at in totals)
         return Union((shared, Expand(total, fresh(groups.fields), projections)), groups.fields)
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from sqlglot import exp
-from sqlglot.tokens import Token
+from sqlglot import Token, exp
 
 from ingest.chunks import ALL_TIME, Grain, format_instant
 from msq.functions import cast

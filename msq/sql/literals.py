@@ -7,6 +7,7 @@ import decimal
 import math
 import numbers
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -32,7 +33,7 @@ from segments.types import (
 
 _BIGINTS = range(-(2**63), 2**63)
 _DECIMALS = decimal.Context(prec=60)
-_EXACT = {
+_EXACT: dict[type, Callable[[Decimal | int, Decimal | int], Decimal]] = {
     exp.Add: _DECIMALS.add,
     exp.Sub: _DECIMALS.subtract,
     exp.Mul: _DECIMALS.multiply,

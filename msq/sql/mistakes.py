@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import TypeAlias
 
-from sqlglot import exp
-from sqlglot.tokens import Token
+from sqlglot import Token, exp
 
 from msq.sql.script import StatementText
 from segments.errors import Error

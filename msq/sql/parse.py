@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
-from sqlglot.tokens import Token, TokenType
+from sqlglot import Token, TokenType
 
 from msq.sql import statements, syntax
 from msq.sql.mistakes import Mistake, located, unsupported

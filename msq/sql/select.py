@@ -47,7 +47,8 @@ def bind_select(node: Node, context: Context) -> Relation:
     exprs = [_bind_item(item, scope) for item in items]
 
     scope = replace(scope, aliases=_aliases(items, exprs))
-    having, qualify = TRUE, TRUE
+    having: Expr = TRUE
+    qualify: Expr = TRUE
     if clause := node.args.get("having"):
         inner = replace(scope, clause="HAVING", windows=None, aliases_first=True)
         having = bind_condition(clause.this, inner)

@@ -17,8 +17,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sqlglot.tokens import Token, Tokenizer
-from sqlglot.tokens import TokenType as T
+from sqlglot import Token, Tokenizer
+from sqlglot import TokenType as T
 
 from msq.sql.mistakes import Mistake, unsupported
 from msq.sql.tokens import NAMES, Cursor, shown, word_of

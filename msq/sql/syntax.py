@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from sqlglot.tokens import Token
+from sqlglot import Token
 
 from msq.sql import statements
 from msq.sql.script import StatementText

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable
 from typing import ClassVar, TypeVar
 
+from sqlglot import Token, Tokenizer, TokenType
 from sqlglot.dialects.dialect import Dialect
-from sqlglot.tokens import Token, Tokenizer, TokenType
 
 from msq.sql.mistakes import Mistake
 from segments.errors import suggestion

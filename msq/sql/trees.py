@@ -6,10 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import cast
 
-from sqlglot import exp
+from sqlglot import Parser, Token, TokenType, exp
 from sqlglot.errors import ParseError
-from sqlglot.parser import Parser
-from sqlglot.tokens import Token, TokenType
 
 from msq.sql.mistakes import Mistake, unsupported
 from msq.sql.spelling import CALL_MARK, respell

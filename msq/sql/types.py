@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sqlglot.tokens import TokenType
+from sqlglot import TokenType
 
 from msq.functions.aggregates import COMPLEX_TYPES
 from msq.sql.mistakes import Blame, Mistake

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from msq.functions import lists
 from msq.functions.arrays import element_type
 from msq.functions.calls import call
 from msq.functions.coercion import cast, common_type
-from msq.functions.operands import Operand, all_valid, both, is_constant, row_count
+from msq.functions.operands import Operand, all_valid, is_constant
 from msq.functions.parameters import ANY, ANY_ARRAY, MaybeConstant
 from msq.functions.registry import scalar
 from msq.plan.expr import Expr, Literal
@@ -65,14 +66,8 @@ def _array_and_value(args: Sequence[Expr], session: Session) -> list[Expr]:
 
 
 def _position(array: Operand, value: Operand, first: int) -> pa.Array:
-    rows = row_count(array, value)
-    if is_constant(array):
-        positions = lists.positions_in(array, value)
-    else:
-        offsets, elements = columns.list_parts(array)
-        positions = lists.first_flagged(offsets, lists.equal_to(offsets, elements, value))
-    found = both(positions >= 0, lists.valid_rows(array, rows))
-    return columns.from_numbers(positions + first, BIGINT.arrow, found)
+    positions = lists.first_place(array, value)
+    return columns.from_numbers(positions + first, BIGINT.arrow, positions >= 0)
 
 
 @scalar("ARRAY_OFFSET_OF", (_ARRAY, _VALUE), BIGINT, strict=False, rewrite=_array_and_value)
@@ -87,18 +82,27 @@ def array_ordinal_of(array: Operand, value: Operand) -> pa.Array:
     return _position(array, value, 1)
 
 
-def _wanted_as_array(args: Sequence[Expr], session: Session) -> Sequence[Expr]:
+def _array_and_wanted(args: Sequence[Expr], session: Session) -> Sequence[Expr]:
     array, wanted = args
-    if wanted.type.element is None or wanted.type == element_type(array):
-        wanted = call("ARRAY", [wanted], session)
-    return two_arrays([array, wanted], session)
+    is_one = wanted.type.element is None or (wanted.type == element_type(array))
+    return (_array_and_value if is_one else two_arrays)(args, session)
 
 
-@scalar("ARRAY_CONTAINS", (_ARRAY, _ARRAY), BOOLEAN, rewrite=_wanted_as_array)
+@scalar(
+    "ARRAY_CONTAINS",
+    takes=(_ARRAY, MaybeConstant(replace(ANY, lists=True))),
+    returns=BOOLEAN,
+    strict=False,
+    rewrite=_array_and_wanted,
+)
 def array_contains(array: Operand, wanted: Operand) -> pa.Array:
     """Whether the array has one value, or every element of another array. NULL matches NULL."""
-    found = lists.has_all(array, wanted)
-    return columns.from_numbers(found, BOOLEAN.arrow, all_valid(array, wanted))
+    if wanted.type == array.type:
+        found, valid = lists.has_all(array, wanted), all_valid(array, wanted)
+    else:
+        found = lists.first_place(array, wanted) >= 0
+        valid = lists.valid_rows(array, len(found))
+    return columns.from_numbers(found, BOOLEAN.arrow, valid)
 
 
 @scalar("ARRAY_OVERLAP", (_ARRAY, _ARRAY), BOOLEAN, rewrite=two_arrays)
@@ -123,5 +127,5 @@ def _as_membership(args: Sequence[Expr], session: Session) -> Expr | Sequence[Ex
 @scalar("SCALAR_IN_ARRAY", (_VALUE, _ARRAY), BOOLEAN, rewrite=_as_membership)
 def scalar_in_array(value: Operand, array: Operand) -> pa.Array:
     """Whether the array has `value`. NULL if either of them is NULL."""
-    found = columns.numbers(_position(array, value, 0).is_valid())
+    found = lists.first_place(array, value) >= 0
     return columns.from_numbers(found, BOOLEAN.arrow, all_valid(value, array))

@@ -173,9 +173,11 @@ def sorted_within(offsets: Vector, elements: pa.Array) -> pa.Array:
     return columns.take(elements, sort_order([rows, elements], len(elements)))
 
 
-def positions_in(constant: pa.Scalar, values: pa.Array) -> Vector:
-    """The first place of each value in one list, or -1."""
-    known = columns.list_parts(as_column(constant, 1))[1]
+def first_place(lists: Operand, values: Operand) -> Vector:
+    """The first position of each row's value in its list, or -1."""
+    offsets, known = columns.list_parts(as_column(lists, 1))
+    if not is_constant(lists):
+        return first_flagged(offsets, equal_to(offsets, known, values))
     if not len(known):
         return np.full(len(values), -1)
     index = KeyIndex([known], len(known))

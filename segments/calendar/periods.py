@@ -64,7 +64,7 @@ class Period:
         period = Period(
             months, 7 * weeks + days, micros, bool(weeks) and not (months or days or micros)
         )
-        if period.mean_length > civil.LATEST:
+        if period.mean_length > 100_000 * 12 * _MEAN_MONTH:
             raise Error("InvalidInput", f"The period '{text}' is longer than 100,000 years.")
         return period
 

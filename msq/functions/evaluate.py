@@ -13,7 +13,7 @@ from msq.functions.frames import Compute, Frame, Step
 from msq.functions.parameters import Parameter
 from msq.functions.per_distinct import PerDistinct
 from msq.functions.registry import Function, function
-from msq.plan.expr import Call, Column, Expr, Literal, conjuncts
+from msq.plan.expr import Call, Column, Expr, Literal, conjuncts, walk
 from segments import columns
 from segments.batch import Batch
 from segments.errors import Error
@@ -91,12 +91,17 @@ class Evaluator:
     def _for_each_value(self, call: Call) -> Compute:
         body, lists, others = per_value.scalar_form(call)
         list_steps, other_steps = list(map(self._step, lists)), list(map(self._step, others))
+        calls = (part for part in walk(body) if isinstance(part, Call))
+        is_strict = all(function(part.function).strict for part in calls)
+        skips_empty_rows = is_strict and len(lists) == 1 and not others
         inner = Evaluator()
 
         def compute(frame: Frame) -> pa.Array:
-            values, starts = per_value.spread(
-                list(map(frame.get, list_steps)), list(map(frame.get, other_steps))
-            )
+            inputs = list(map(frame.get, list_steps))
+            if skips_empty_rows:
+                values, starts = per_value.in_place(*inputs)
+            else:
+                values, starts = per_value.spread(inputs, list(map(frame.get, other_steps)))
             return per_value.collected(inner.evaluate(body, values), starts, call.type)
 
         return compute

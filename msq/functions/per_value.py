@@ -20,7 +20,7 @@ from msq.functions.registry import function, scalar
 from msq.plan.expr import Call, Column, Expr, Literal
 from segments import columns
 from segments.batch import Batch
-from segments.kernel import Vector
+from segments.kernel import Vector, kernel
 from segments.types import BOOLEAN, MULTI_VALUE, SqlType
 
 LONE_VALUE = "LONE VALUE"
@@ -106,6 +106,12 @@ def scalar_form(call: Call) -> tuple[Expr, list[Expr], list[Expr]]:
     return lowered(call), list(lists), list(others)
 
 
+def in_place(column: pa.Array) -> tuple[Batch, Vector]:
+    """As `spread`, for a call that has no other input and gives NULL for NULL."""
+    offsets, values = columns.list_parts(column)
+    return Batch({"list 0": values}, len(values)), offsets
+
+
 def spread(lists: Sequence[pa.Array], others: Sequence[pa.Array]) -> tuple[Batch, Vector]:
     """The input of `scalar_form`'s call, and where each row's values start in it."""
     parts = [columns.list_parts(column) for column in lists]
@@ -127,18 +133,30 @@ def spread(lists: Sequence[pa.Array], others: Sequence[pa.Array]) -> tuple[Batch
 
 
 def collected(results: pa.Array, starts: Vector, sql_type: SqlType) -> pa.Array:
-    """One result for each row, from those for its values."""
-    valid = columns.validity(results)
+    """One result for each row, from those for its values. A row that has none gets NULL."""
+    valid, counts = columns.validity(results), np.diff(starts)
     if sql_type == BOOLEAN:
         holds = _any_in_row(columns.truth(results), starts)
-        known = None if valid is None else holds | ~_any_in_row(~valid, starts)
+        known = (
+            counts > 0 if valid is None else holds | ((counts > 0) & ~_any_in_row(~valid, starts))
+        )
         return columns.from_numbers(holds, pa.bool_(), known)
-    present = None if valid is None else valid[starts[:-1]] | (np.diff(starts) > 1)
+    present = counts > 0 if valid is None else (counts > 1) | _any_in_row(valid, starts)
     return columns.from_list_parts(starts, results, present)
 
 
+@kernel
 def _any_in_row(flags: Vector, starts: Vector) -> Vector:
-    return np.diff(columns.offsets_from(flags)[starts]) > 0
+    """Counts as it goes, because a loop over each row's few values would be mispredicted."""
+    before = np.empty(len(flags) + 1, np.int32)
+    count = before[0] = 0
+    for i in range(len(flags)):
+        count += flags[i]
+        before[i + 1] = count
+    found = np.empty(len(starts) - 1, np.bool_)
+    for row in range(len(found)):
+        found[row] = before[np.uint64(starts[row])] != before[np.uint64(starts[row + 1])]
+    return found
 
 
 @scalar(

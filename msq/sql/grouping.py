@@ -55,11 +55,11 @@ class GroupBy:
         )
 
     def add_key(self, item: Node | Field, expr: Expr, place: Place) -> Column:
-        """As in Druid, a multi-value string makes a group of each of its values."""
+        """As in Druid, a multi-value string makes a group of each value, unless it is constant."""
         if expr not in self._keys:
             label = expr.label if isinstance(expr, Column) else "key"
             single = expr
-            if is_multi((values := typed_values(expr)).type):
+            if is_multi((values := typed_values(expr)).type) and not isinstance(expr, Literal):
                 if not self._session.settings.group_by_enable_multi_value_unnesting:
                     raise Mistake(
                         place,

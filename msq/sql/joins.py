@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from msq.functions import call
-from msq.functions.per_value import typed_values
+from msq.functions.per_value import is_multi, typed_values
 from msq.plan.expr import TRUE, Expr, Literal, conjunction
 from msq.plan.nodes import Join, JoinKind, Plan, Project, Unnest
 from msq.sql.expressions import bind_condition, bind_expression
@@ -17,7 +17,7 @@ from msq.sql.pivots import bind_pivot
 from msq.sql.relations import MAX_JOINS, NO_RELATION, Context, Field, Relation, kept, named
 from msq.sql.scope import Scope
 from msq.sql.tables import bind_table
-from msq.sql.trees import Node, allow, function_of, name_of, unknown
+from msq.sql.trees import Node, allow, function_of, name_of, unbracketed, unknown
 from segments.errors import suggestion
 from segments.types import NULL, VARCHAR, array_of
 
@@ -172,8 +172,10 @@ def _unnest(left: Relation, node: Node, keep_empty: bool, context: Context) -> R
     allow(node, "this", *_ITEM)
     if len(node.this.expressions) != 1:
         raise Mistake(node, "UNNEST takes one array.")
-    scope = Scope(context, left, "UNNEST")
-    elements = typed_values(bind_expression(node.this.expressions[0], scope))
+    scope, [argument] = Scope(context, left, "UNNEST"), node.this.expressions
+    elements = typed_values(bind_expression(argument, scope))
+    # A multi-value string with no value is one NULL, here as in GROUP BY.
+    keep_empty |= is_multi(elements.type) or function_of(unbracketed(argument)) == "MV_TO_ARRAY"
     if elements.type == NULL:
         elements = Literal(None, array_of(VARCHAR))
     if elements.type.element is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -88,7 +89,8 @@ def _items(node: Node, source: Relation) -> list[_Item]:
         if isinstance(item, exp.Alias):
             items.append(_Item(name_of(item.args["alias"]), item.this, item))
         elif isinstance(item, exp.Star) or (isinstance(item, exp.Column) and item.is_star):
-            items += (_Item(each.name, each, item) for each in _starred(item, source))
+            taken = {earlier.name for earlier in items}
+            items += (_Item(_unused(f.name, taken), f, item) for f in _starred(item, source))
         elif isinstance(inner, exp.Column):
             items.append(_Item(name_of(inner.this), inner, item))
         else:
@@ -96,6 +98,14 @@ def _items(node: Node, source: Relation) -> list[_Item]:
     if not items:
         raise Mistake(node, "There is nothing to select: * needs a FROM with columns.")
     return items
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    """As in Druid, `*` gives a name that is taken a number: id, id0, id1."""
+    numbered = (f"{name}{number}" for number in itertools.count())
+    unused = next(each for each in numbered if each not in taken) if name in taken else name
+    taken.add(unused)
+    return unused
 
 
 def _starred(node: Node, source: Relation) -> Iterator[Field]:

@@ -142,7 +142,7 @@ def json_keys(json: pa.Array, path: Operand) -> pa.Array:
 
 @scalar("JSON_PATHS", _DOCUMENT, array_of(VARCHAR), strict=False)
 def json_paths(json: pa.Array) -> pa.Array:
-    """The paths of all scalars, in the order of the text. An array of scalars counts as one.
+    """The paths of all scalars, in Druid's arbitrary order. An array of scalars counts as one.
 
     A value that is itself a scalar, or NULL, has the one path `$`.
     """

@@ -12,6 +12,7 @@ from segments.json.values import Kind, Values
 from segments.json.writing import joined, objects_of
 from segments.kernel import Vector
 from segments.keys import group_rows
+from segments.sorting import sort_order
 
 _TEXT = pa.large_string()
 
@@ -81,35 +82,57 @@ def leaf_paths(values: Values) -> pa.Array:
     """For each value, the paths of its scalars and of its arrays that hold nothing but scalars."""
     count = len(values)
     rows, paths = np.arange(count), pa.repeat(pa.scalar("$", _TEXT), count)
+    hashes = np.ones(count, np.uint32)
     levels = []
     while True:
         children, is_array = Children.of(values), values.are(Kind.ARRAY)
         opened = values.are(Kind.OBJECT)
         opened[children.owners[children.values.are(Kind.ARRAY, Kind.OBJECT)]] = True
         leaves = np.flatnonzero(~opened)
-        levels.append((rows[leaves], values.starts[leaves], columns.take(paths, leaves)))
+        levels.append((rows[leaves], hashes[leaves], columns.take(paths, leaves)))
         below = np.flatnonzero(opened[children.owners])
         if not len(below):
             break
         owners = children.owners[below]
-        steps = _steps(columns.take(children.keys, below), is_array[owners])
+        steps, step_hashes = _steps(columns.take(children.keys, below), is_array[owners])
         paths = joined(columns.take(paths, owners), steps)
+        hashes = 31 * hashes[owners] + 31 + step_hashes
         rows, values = rows[owners], children.values.take(below)
-    leaf_rows, starts, spelled = zip(*levels, strict=True)
+    leaf_rows, leaf_hashes, spelled = zip(*levels, strict=True)
     rows = np.concatenate(leaf_rows)
-    order = np.argsort(rows + np.concatenate(starts), kind="stable")  # Both ascend with the text.
-    found = columns.take(pa.concat_arrays(spelled), order)
-    return columns.from_list_parts(_offsets_of(rows, count), found)
+    offsets = _offsets_of(rows, count)
+    order = _hash_set_order(rows, np.concatenate(leaf_hashes), np.diff(offsets))
+    return columns.from_list_parts(offsets, columns.take(pa.concat_arrays(spelled), order))
 
 
-def _steps(keys: pa.Array, is_index: Vector) -> pa.Array:
-    """Keys and indexes as `format_path` spells them, worked out once for each distinct one."""
+def _steps(keys: pa.Array, is_index: Vector) -> tuple[pa.Array, Vector]:
+    """Keys and indexes as `format_path` spells them, and their hashes in Java."""
     flags = columns.from_numbers(is_index, pa.bool_())
     groups = group_rows([keys, flags], len(keys))
     keys, flags = (columns.take(column, groups.first_rows) for column in (keys, flags))
     odd = pc.match_substring_regex(keys, NEEDS_BRACKETS)
     named = pc.if_else(odd, joined("['", keys, "']"), joined(".", keys))
-    return columns.take(pc.if_else(flags, joined("[", keys, "]"), named), groups.ids)
+    spelled = pc.if_else(flags, joined("[", keys, "]"), named)
+    hashes = _java_hashes(keys)
+    hashes[columns.numbers(flags)] = columns.numbers(keys.filter(flags).cast(pa.int64()))
+    return columns.take(spelled, groups.ids), hashes[groups.ids]
+
+
+def _java_hashes(texts: pa.Array) -> Vector:
+    offsets, data = columns.text_parts(texts)
+    data = data[: offsets[-1]]
+    units = np.frombuffer(data.tobytes().decode().encode("utf-16-le"), np.uint16)
+    offsets = columns.offsets_from((data & 0xC0 != 0x80).astype(np.int8) + (data >= 0xF0))[offsets]
+    following = np.repeat(offsets[1:], np.diff(offsets)) - np.arange(offsets[0], offsets[-1]) - 1
+    terms = units[offsets[0] :] * np.uint32(31) ** following.astype(np.uint32)
+    return np.diff(columns.offsets_from(terms)[offsets - offsets[0]]).astype(np.uint32)
+
+
+def _hash_set_order(rows: Vector, hashes: Vector, counts: Vector) -> Vector:
+    """Druid lists a value's paths as Java's HashSet does: by bucket, then as they were added."""
+    buckets = 1 << np.ceil(np.log2(np.maximum(counts / 0.75, 16))).astype(np.int64)
+    places = columns.offsets_from(buckets)[rows] + ((hashes ^ hashes >> 16) & buckets[rows] - 1)
+    return sort_order([columns.from_numbers(places, pa.int64())], len(rows))
 
 
 def merged(first: pa.Array, second: pa.Array) -> pa.Array:

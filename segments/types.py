@@ -65,6 +65,10 @@ _ARROW_TYPES = {
     DATE.name: pa.date32(),
     JSON.name: pa.large_string(),
 }
+_NAMES_BY_ARROW_TYPE = {
+    **{kind: name for name, kind in _ARROW_TYPES.items() if name != JSON.name},
+    pa.large_binary(): "BYTES",
+}
 
 
 def array_of(element: SqlType) -> SqlType:
@@ -77,4 +81,4 @@ def type_holding(kind: pa.DataType) -> SqlType:
         return array_of(type_holding(kind.value_type))
     if pa.types.is_dictionary(kind):
         return VARCHAR
-    return SqlType(next((name for name, held in _ARROW_TYPES.items() if held == kind), "BYTES"))
+    return SqlType(_NAMES_BY_ARROW_TYPE[kind])

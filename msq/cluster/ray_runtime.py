@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import secrets
 import shutil
 import site
 import sys
@@ -74,6 +75,7 @@ def _private() -> Iterator[None]:
     home = Path(tempfile.mkdtemp(prefix="msq-", dir="/tmp"))
     # Without this file Ray asks the clouds' metadata addresses where it is, statistics or not.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
+    (home / "token").write_text(secrets.token_hex(32))
     settings = {
         "HOME": str(home),
         USER_HOME: str(Path.home()),
@@ -89,6 +91,7 @@ def _private() -> Iterator[None]:
             from ray._private import ray_constants
 
             ray_constants.ENABLE_RAY_CLUSTER = False  # In case Ray was imported before.
+            _forget_token()
             ray.init(
                 address="local",
                 num_cpus=usable_cores(),
@@ -102,7 +105,15 @@ def _private() -> Iterator[None]:
     finally:
         if "ray" in sys.modules:
             sys.modules["ray"].shutdown()
+            _forget_token()
         shutil.rmtree(home, ignore_errors=True)
+
+
+def _forget_token() -> None:
+    """Ray reads its token once a process, and each cluster that the process meets has its own."""
+    from ray._raylet import AuthenticationTokenLoader
+
+    AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager

@@ -54,7 +54,7 @@ def share_of(data: Batch | RunFile, number: int, share: Share) -> Batch:
     start, stop = 0, run.rows
     if isinstance(share, range):
         buckets = cols.numbers(run[BUCKET])
-        start, stop = buckets.searchsorted(buckets.dtype.type([share.start, share.stop])).tolist()
+        start, stop = buckets.searchsorted([share.start, share.stop]).tolist()
     elif share is not None:
         if share.low is not None:
             start = _rows_below(run, number, share.keys, share.low)

@@ -68,7 +68,7 @@ def _by_bucket(batch: Batch, shuffle: HashShuffle, task: TaskContext, output: Ta
     order, offsets = order_by_code(buckets, 1 << BUCKET_BITS)
     counts = np.diff(offsets)
     output.bucket_rows = counts if output.bucket_rows is None else output.bucket_rows + counts
-    return batch.take(order).with_columns({BUCKET: cols.from_numbers(buckets[order], pa.int32())})
+    return batch.take(order).with_columns({BUCKET: cols.from_numbers(buckets[order], pa.int64())})
 
 
 def _by_key(

@@ -1,0 +1,82 @@
+"""The `msq` command, as a process."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from msq.cli.variables import with_variables
+from segments.errors import Error
+
+AWKWARD_ROW = """
+    SELECT 'a,"b"' AS text, '' AS blank, CAST(NULL AS VARCHAR) AS nothing, 1.5 AS number,
+           ARRAY[1, 2] AS list, TIMESTAMP '2020-06-01 12:00:00' AS moment
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    def command(*arguments):
+        program = [sys.executable, "-m", "msq", *arguments]
+        return subprocess.run(program, cwd=tmp_path, capture_output=True, text=True)
+
+    return command
+
+
+def test_a_script_loads_and_queries(run, tmp_path):
+    (tmp_path / "load.sql").write_text(
+        "INSERT INTO ${table} SELECT '${name}' AS name, 12 AS n PARTITIONED BY ALL;\n"
+        "SELECT name, n FROM t"
+    )
+    done = run("run", "load.sql", "--var", "table=t", "--var", "name=it's\x1b")
+    assert done.stdout == "name    n\n-----  --\nit's\ufffd  12\n"
+    assert "read 1 of 1 segment" in done.stderr
+    assert (tmp_path / "warehouse").is_dir()
+
+
+def test_csv(run):
+    done = run("sql", f"SET sqlTimeZone = 'Asia/Kolkata'; {AWKWARD_ROW}", "--format", "csv")
+    assert done.stdout.splitlines() == [
+        "text,blank,nothing,number,list,moment",
+        '"a,""b""","",,1.5,"[1,2]",2020-06-01T12:00:00.000+05:30',
+    ]
+
+
+def test_json(run):
+    assert json.loads(run("sql", AWKWARD_ROW, "--format", "json").stdout) == {
+        "text": 'a,"b"',
+        "blank": "",
+        "nothing": None,
+        "number": 1.5,
+        "list": [1, 2],
+        "moment": "2020-06-01T12:00:00.000Z",
+    }
+
+
+def test_a_mistake_shows_its_place_and_no_traceback(run):
+    done = run("sql", "SELECT\n  colour FROM (VALUES (1)) AS t(color)")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "line 2, column 3" in done.stderr
+    assert '"color"' in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("script", "given", "expected"),
+    [
+        ("'${v}'", "x'; DROP TABLE t; --", "'x''; DROP TABLE t; --'"),
+        ('"${v}"', 'a"b', '"a""b"'),
+        ("""'{"files":["${v}"]}'""", 'a"],"x', """'{"files":["a\\"],\\"x"]}'"""),
+        ("1 -${v}", "-5", "1 - -5"),
+        ("'$${v}' -- ${other}", "1", "'${v}' -- ${other}"),
+    ],
+)
+def test_a_variable_stays_one_value(script, given, expected):
+    assert with_variables(script, [f"v={given}"]) == expected
+
+
+@pytest.mark.parametrize("assignments", [["v=1 OR TRUE"], ["w=1"], ["v"]])
+def test_an_unsafe_or_missing_variable_is_refused(assignments):
+    with pytest.raises(Error):
+        with_variables("SELECT ${v}", assignments)

@@ -1,0 +1,85 @@
+"""`msq.connect`, in process."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+from support import fails, rows, value
+
+import msq
+
+ENDLESS = "SELECT SUM(MOD(n, 7)) FROM TABLE(GENERATE_SERIES(1, 20000000000)) AS s(n)"
+
+
+def test_results_have_ordinary_arrow_types_and_their_sql_types(db):
+    schema = (
+        db.sql(
+            "SELECT 'a', ARRAY['a'], ARRAY_TO_MV(ARRAY['a']), PARSE_JSON('{}'), TIMESTAMP '2020-01-01'"
+        )
+        .to_arrow()
+        .schema
+    )
+    texts = pa.list_(pa.string())
+    assert schema.types == [pa.string(), texts, texts, pa.json_(), pa.timestamp("us", "UTC")]
+    assert [field.metadata[b"sql_type"] for field in schema][:3] == [
+        b"VARCHAR",
+        b"VARCHAR ARRAY",
+        b"VARCHAR",
+    ]
+
+
+def test_a_set_lasts_for_its_script_unless_it_stands_alone(db):
+    hour = "SELECT EXTRACT(HOUR FROM MILLIS_TO_TIMESTAMP(0))"
+    assert value(db, f"SET sqlTimeZone = '+03:00'; {hour}", sqlTimeZone="+01:00") == 3
+    assert value(db, hour) == 0
+    db.sql("SET sqlTimeZone = '+02:00'")
+    assert value(db, hour) == 2
+
+
+def test_an_unknown_setting_is_named_with_its_place(db):
+    message = fails(db, "SELECT 1;\nSET rowsPerSegmnt = 5;\nSELECT 2").message
+    assert '"rowsPerSegment"' in message
+    assert "line 2, column 5" in message
+    assert value(db, "SELECT 1", useApproximateCountDistinct=False) == 1
+
+
+def test_a_syntax_error_stops_a_script_before_it_starts(db):
+    fails(db, "INSERT INTO t SELECT 1 AS n PARTITIONED BY ALL; SELECT FROM WHERE")
+    assert rows(db, "SELECT * FROM sys.segments") == []
+
+
+def test_parameters_are_shared_out_among_statements(db):
+    script = "INSERT INTO t SELECT ? AS n PARTITIONED BY ALL; SELECT n + ? FROM t"
+    assert db.sql(script, [40, 2]).to_arrow()[0].to_pylist() == [42]
+    with pytest.raises(msq.Error, match=r"2 \? parameters, and 1"):
+        db.sql(script, [40])
+
+
+def test_a_timeout_stops_the_work(db):
+    assert fails(db, ENDLESS, timeout=50).code == "QueryTimeout"
+    assert value(db, "SELECT 1") == 1
+
+
+def test_threads_can_share_a_connection(db):
+    def total(count):
+        return value(db, f"SELECT SUM(n) FROM TABLE(GENERATE_SERIES(1, {count})) AS s(n)")
+
+    counts = range(200_000, 200_016)
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(total, counts)) == [n * (n + 1) // 2 for n in counts]
+
+
+def test_spilled_rows_leave_no_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with msq.connect(tmp_path / "warehouse", ray="off") as db:
+        query = "SELECT n FROM TABLE(GENERATE_SERIES(1, 300000)) AS s(n) ORDER BY n DESC"
+        result = db.sql(query, context={"memoryLimit": 400_000})
+        assert [path.name[:4] for path in tmp_path.rglob("*")] == ["msq-"]
+    assert result.to_arrow()[0].to_pylist() == list(range(300_000, 0, -1))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_closed_connection_refuses_statements(db):
+    db.close()
+    assert "closed" in fails(db, "SELECT 1").message

@@ -1,0 +1,134 @@
+"""The engine on real Ray actors."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from support import fails, rows, value
+
+import msq
+
+LOAD = """
+    REPLACE INTO events OVERWRITE ALL
+    SELECT MILLIS_TO_TIMESTAMP(n * 400) AS __time, n, MOD(n * 31, 1000) AS k, CONCAT('v', MOD(n, 50)) AS v
+    FROM TABLE(GENERATE_SERIES(0, 399999)) AS s(n) PARTITIONED BY DAY CLUSTERED BY v, k
+"""
+ENDLESS = """
+    INSERT INTO never SELECT SUM(MOD(n, 7)) AS total
+    FROM TABLE(GENERATE_SERIES(1, 20000000000)) AS s(n) PARTITIONED BY ALL
+"""
+QUERIES = [
+    "SELECT v, COUNT(*), SUM(n), COUNT(DISTINCT k) FROM events GROUP BY v ORDER BY v",
+    "SELECT n, v FROM events ORDER BY v DESC, n",
+    "SELECT a.v, SUM(b.k) FROM events a JOIN events b ON a.n = b.n + 1 GROUP BY 1 ORDER BY 1",
+    "SELECT n, RANK() OVER (PARTITION BY k ORDER BY v) AS r FROM events ORDER BY n LIMIT 100",
+]
+
+
+def workers():
+    children = psutil.Process().children(recursive=True)
+    return [child for child in children if child.name().startswith("ray::Worker")]
+
+
+@pytest.fixture(scope="module")
+def warehouse(tmp_path_factory):
+    return tmp_path_factory.mktemp("warehouse")
+
+
+@pytest.fixture(scope="module")
+def on_ray(warehouse):
+    with msq.connect(warehouse, ray="local") as db:
+        assert db.sql(LOAD, context={"rowsPerSegment": 70_000}).report.segments_written == 6
+        yield db
+
+
+@pytest.mark.parametrize("query", QUERIES)
+@pytest.mark.parametrize(
+    "context", [{}, {"sqlJoinAlgorithm": "sortMerge", "memoryLimit": 4_000_000}]
+)
+def test_actors_and_threads_give_the_same_rows(on_ray, warehouse, query, context):
+    with msq.connect(warehouse, ray="off") as in_process:
+        assert on_ray.sql(query, context=context).to_arrow() == in_process.sql(query).to_arrow()
+
+
+def test_an_error_keeps_its_code_across_actors(on_ray):
+    assert fails(on_ray, "SELECT nn FROM events").code == "InvalidInput"
+    nulls = "INSERT INTO t SELECT TIME_PARSE(v) AS __time FROM events PARTITIONED BY DAY"
+    assert fails(on_ray, nulls).code == "InsertTimeNull"
+
+
+def test_a_running_task_can_be_stopped(on_ray):
+    assert fails(on_ray, ENDLESS, timeout=300).code == "QueryTimeout"
+    assert rows(on_ray, "SELECT * FROM sys.segments WHERE datasource = 'never'") == []
+
+
+def test_a_dead_worker_costs_no_row(on_ray):
+    victim = workers()[0]
+    slow = "SELECT COUNT(*) FROM TABLE(GENERATE_SERIES(1, 300000000)) AS s(n) WHERE MOD(n, 3) = 0"
+
+    def kill_once(stages):
+        if stages and victim.is_running():
+            victim.kill()
+            victim.wait()
+
+    assert on_ray.sql(slow, progress=kill_once).to_arrow()[0].to_pylist() == [100_000_000]
+    assert not victim.is_running()
+    assert value(on_ray, "SELECT COUNT(*) FROM events") == 400_000
+
+
+def test_a_private_ray_leaves_home_alone(on_ray):
+    assert os.environ["HOME"] == str(Path.home())
+    assert "RAY_AUTH_TOKEN_PATH" not in os.environ
+
+
+def test_ctrl_c_leaves_no_process_and_no_table(tmp_path):
+    command = [sys.executable, "-m", "msq", "sql", ENDLESS, "--ray", "local"]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        assert process.stderr.readline().startswith("stage 0")
+        started = psutil.Process(process.pid).children(recursive=True)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.stderr.read().endswith("Stopped.\n")
+    assert process.returncode == 130
+    assert len(started) > 3
+    deadline = time.monotonic() + 30
+    while (left := [p for p in started if is_alive(p)]) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert left == []
+    assert list(tmp_path.rglob("*.seg")) == []
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_private_ray_stays_on_loopback(tmp_path):
+    trace = tmp_path / "trace"
+    strace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-e",
+        "trace=bind,connect,sendto,sendmsg",
+        "-o",
+        trace,
+    ]
+    command = [sys.executable, "-m", "msq", "sql", LOAD, "--ray", "local"]
+    environment = {**os.environ, "HOME": str(tmp_path / "home")}
+    subprocess.run([*strace, *command], cwd=tmp_path, env=environment, check=True)
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', trace.read_text()))
+    assert "127.0.0.1" in {address.removeprefix("::ffff:") for address in addresses}
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert not (tmp_path / "home").exists()

@@ -1,6 +1,7 @@
 """ORC and Arrow IPC, which Arrow reads."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import IO, Any
 
 import pyarrow as pa
@@ -28,12 +29,17 @@ class Orc(TableFormat):
         with file.open(seekable=True) as stream:
             reader = _orc_reader(stream)
             names = [name for name in reader.schema.names if request.wants(name)]
-            # A stripe's count of rows is known only by reading it; without columns that is quick.
-            first = sum(reader.read_stripe(part, []).num_rows for part in range(parts[0]))
             for part in parts:
-                batch = reader.read_stripe(part, names)
-                yield first, batch
-                first += batch.num_rows
+                # Arrow gives no rows unless it reads a column.
+                yield part, reader.read_stripe(part, names or reader.schema.names[:1])
+
+    def rows_before(self, file: File, part: int) -> int:
+        return sum(_rows_in_stripe(file, earlier) for earlier in range(part))
+
+
+@lru_cache(maxsize=1 << 16)
+def _rows_in_stripe(file: File, stripe: int) -> int:
+    return sum(batch.num_rows for _, batch in Orc().batches(file, [stripe], Request(())))
 
 
 def _orc_reader(stream: IO[bytes]) -> Any:
@@ -61,11 +67,9 @@ class Ipc(TableFormat):
             reader = _ipc_reader(stream)
             if isinstance(reader, pa.RecordBatchFileReader):
                 reader = map(reader.get_batch, range(reader.num_record_batches))
-            first = 0
             for batch in reader:
                 batch.validate(full=True)  # Arrow trusts a file's offsets, and so do our kernels.
-                yield first, batch
-                first += batch.num_rows
+                yield 0, batch
 
 
 def _ipc_reader(stream: IO[bytes]) -> Any:

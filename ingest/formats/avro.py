@@ -13,7 +13,7 @@ import pyarrow as pa
 from ingest.errors import missing_extra
 from ingest.formats.base import Request
 from ingest.formats.options import AvroOptions
-from ingest.formats.tables import Contents, TableFormat
+from ingest.formats.tables import Contents, TableFormat, without_columns
 from ingest.sources.files import File
 
 _BATCH_RECORDS = 1 << 14
@@ -41,7 +41,11 @@ _LOGICAL_TYPES = {
     "local-timestamp-micros": pa.timestamp("us"),
     "uuid": pa.uuid(),
 }
-_BRANCH_NAMES = {bool: "boolean", int: "long", float: "double", str: "string", bytes: "bytes"}
+# The Python type that each kind of branch of a union is read as.
+_READ_AS = {
+    "boolean": "bool", "int": "int", "long": "int", "float": "float", "double": "float",
+    "string": "str", "enum": "str", "bytes": "bytes", "fixed": "bytes", "array": "list",
+}
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -62,15 +66,11 @@ class Avro(TableFormat):
         self, file: File, parts: Sequence[int], request: Request
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
         with file.open() as stream:
-            reader, first = self._reader(stream), 0
+            reader = self._reader(stream)
             fields = [field for field in self._schema(reader) if request.wants(field.name)]
             while records := list(islice(reader, _BATCH_RECORDS)):
                 built = {field.name: self._column(records, field) for field in fields}
-                yield (
-                    first,
-                    pa.record_batch(built or {"": pa.nulls(len(records))}).select(list(built)),
-                )
-                first += len(records)
+                yield 0, pa.record_batch(built) if built else without_columns(len(records))
 
     def _reader(self, stream: IO[bytes]) -> Any:
         try:
@@ -90,7 +90,9 @@ class Avro(TableFormat):
         if not isinstance(record, dict) or "fields" not in record:
             raise ValueError("its schema is not that of a record")
         return pa.schema(
-            pa.field(field["name"], _arrow_type(field["type"]), metadata=_union_mark(field["type"]))
+            pa.field(
+                field["name"], _arrow_type(field["type"]), metadata=_branch_names(field["type"])
+            )
             for field in record["fields"]
         )
 
@@ -99,7 +101,7 @@ class Avro(TableFormat):
         if field.type != _JSON:
             return pa.array(values, field.type)
         if field.metadata and self.options.extract_unions_by_type:
-            values = [None if value is None else _by_branch(value) for value in values]
+            values = [None if value is None else _by_branch(value, field) for value in values]
         text = [None if value is None else _encode(value) for value in values]
         return pa.ExtensionArray.from_storage(_JSON, pa.array(text, pa.large_string()))
 
@@ -108,8 +110,12 @@ def _branches(union: list[Any]) -> list[Any]:
     return [branch for branch in union if branch != "null"]
 
 
-def _union_mark(schema: Any) -> dict[str, str] | None:
-    return {"union": ""} if isinstance(schema, list) and len(_branches(schema)) > 1 else None
+def _branch_names(schema: Any) -> dict[str, str] | None:
+    """For a union of several types, the name of each by the Python type of its values."""
+    if not isinstance(schema, list) or len(_branches(schema)) < 2:
+        return None
+    branches = [each if isinstance(each, dict) else {"type": each} for each in _branches(schema)]
+    return {_READ_AS.get(b["type"], "dict"): b.get("name", b["type"]) for b in branches}
 
 
 def _arrow_type(schema: Any) -> pa.DataType:
@@ -127,8 +133,11 @@ def _arrow_type(schema: Any) -> pa.DataType:
     return _LOGICAL_TYPES.get(schema.get("logicalType")) or _arrow_type(schema["type"])
 
 
-def _by_branch(value: Any) -> dict[str, Any]:
-    """A union's value under the name of its type."""
+def _by_branch(value: Any, field: pa.Field) -> dict[str, Any]:
+    """A union's value under the name of its type, which fastavro adds only where it is in doubt."""
     if isinstance(value, tuple):
-        return {value[0].rpartition(".")[2]: value[1]}
-    return {_BRANCH_NAMES.get(type(value), "array" if isinstance(value, list) else "map"): value}
+        name, value = value
+    else:
+        kind = type(value).__name__.encode()
+        name = field.metadata.get(kind, kind).decode()
+    return {name.rpartition(".")[2]: value}

@@ -22,6 +22,7 @@ from segments.kernel import Vector
 
 BLOCK_BYTES = 4 << 20
 HEAD_BYTES = 1 << 20  # What a file's layout is found from.
+MAX_CELLS = 1 << 22  # Records with many sparse fields take far more memory than their text.
 F = TypeVar("F", bound=Framing)
 
 _SAMPLE_BYTES = 1 << 20
@@ -275,7 +276,7 @@ def sample_of(
         for records, used in read([Piece(file) for file in chosen], _SAMPLE_BYTES):
             found.append(records)
             rows, size = rows + records.rows + len(records.broken), size + used
-            if size >= budget:
+            if size >= budget or rows * len(records.fields) > MAX_CELLS // 2:
                 is_everything = False
                 break
         if is_everything or len(files) == 1:

@@ -14,7 +14,7 @@ from segments.kernel import Vector, leaf_kernel
 
 STRIDE = 4 << 20  # The unit in which facts about a file's bytes are remembered.
 QUOTE, LINE_FEED, RETURN, SPACE = b'"\n\r '
-_FIRST_WINDOW = 1 << 14
+_FIRST_WINDOW = 1 << 11
 _UNDECIDED = -1
 
 
@@ -31,10 +31,13 @@ class Framing:
 
     def last_record_end(self, data: Vector) -> int:
         """The length of the whole records in data that starts with one."""
-        if len(data) > _FIRST_WINDOW:
-            tail = data[-_FIRST_WINDOW:]
-            if (end := self._agreed_end(tail)) != _UNDECIDED:
-                return len(data) - _FIRST_WINDOW + end
+        window = _FIRST_WINDOW
+        while 2 * window < len(data):
+            if (end := self._agreed_end(data[-window:])) != _UNDECIDED:
+                return len(data) - window + end
+            if window == _FIRST_WINDOW and not (data == QUOTE).any():
+                break
+            window *= 8
         return self._end_from(data, quoted=False)
 
     def record_start_in(self, file: File, first: int, offset: int) -> int:

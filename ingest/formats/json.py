@@ -102,7 +102,7 @@ def _scan_lines(
     start = 0
     while start < block.size:
         found = scanner.scan(block.padded[start:], final=True)
-        yield _records(found, block, start, request), min(found.consumed, block.size - start)
+        yield from _records(found, block, start, request)
         start += found.consumed
 
 
@@ -122,7 +122,7 @@ def _scan_stream(
         if found.rows:
             if (found.whole.stops - found.whole.starts).max() > MAX_RECORD_BYTES:
                 raise blocks.record_too_large(file, lines + 1)
-            yield _records(found, block, 0, request), found.consumed
+            yield from _records(found, block, 0, request)
         data, lines = data[found.consumed :], lines + line_count
         if final and not len(data):
             return
@@ -137,25 +137,38 @@ def _scan_stream(
 
 def _records(
     found: scanned.Records, block: Block[Framing], start: int, request: Request
-) -> Records:
-    whole = found.whole
+) -> Iterator[tuple[Records, int]]:
+    """The objects among what was scanned, with the bytes of text that they took."""
+    whole, objects = found.whole, found.whole.are(Kind.OBJECT)
     fields = {name: found.fields[name] for name in request.names}
-    if request.known is not None and (others := found.has_other_fields).any():
-        names = [name for name in _keys_of(whole.where(others)) if request.wants(name)]
-        if len(names) + len(request.known) > MAX_COLUMNS:
-            uri = block.parts[0].file.uri
-            advice = "declare the ones to read"
-            raise unreadable(uri, f"its records have over {MAX_COLUMNS} different keys; {advice}")
-        fields |= whole.fields([name for name in names if name not in fields])
     faults = [_complaint(fault, start) for fault in found.malformed]
-    objects = whole.are(Kind.OBJECT)
-    if not objects.all():
-        spans = zip(whole.starts[~objects].tolist(), whole.stops[~objects].tolist(), strict=True)
-        faults += [(start + a, start + b, "is not a JSON object", False) for a, b in spans]
-        rows = np.flatnonzero(objects)
-        whole, fields = whole.take(rows), {name: each.take(rows) for name, each in fields.items()}
-    places = BlockPlaces(block, whole.starts + start)
-    return Records(len(whole), fields, places, block.bad_records(sorted(faults)), whole)
+    spans = zip(whole.starts[~objects].tolist(), whole.stops[~objects].tolist(), strict=True)
+    faults += [(start + a, start + b, "is not a JSON object", False) for a, b in spans]
+    broken = block.bad_records(sorted(faults))
+    new = _new_keys(found, request, block.parts[0].file)
+    if objects.all() and not new:
+        places = BlockPlaces(block, whole.starts + start)
+        yield Records(found.rows, fields, places, broken, whole), found.consumed
+        return
+    kept = np.flatnonzero(objects)
+    count = len(kept) * len(new) // blocks.MAX_CELLS + 1
+    for rows in np.array_split(kept, count):
+        some = whole.take(rows)
+        taken = {name: each.take(rows) for name, each in fields.items()}
+        taken |= some.fields(new) if new else {}
+        places = BlockPlaces(block, some.starts + start)
+        yield Records(len(rows), taken, places, broken, some), found.consumed // count
+        broken = []
+
+
+def _new_keys(found: scanned.Records, request: Request, file: File) -> list[str]:
+    if request.known is None or not (others := found.has_other_fields).any():
+        return []
+    new = [name for name in _keys_of(found.whole.where(others)) if name not in found.fields]
+    if len(new) + len(found.fields) > MAX_COLUMNS:
+        advice = "declare the ones to read"
+        raise unreadable(file.uri, f"its records have over {MAX_COLUMNS} different keys; {advice}")
+    return new
 
 
 def _complaint(fault: Malformed, start: int) -> tuple[int, int, str, bool]:

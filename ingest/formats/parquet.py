@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ingest.formats.base import Request, Units
-from ingest.formats.tables import Contents, TableFormat
+from ingest.formats.tables import Contents, TableFormat, without_columns
 from ingest.sources.files import File
+from ingest.sources.local import Disk
 from ingest.values.from_arrow import from_arrow, natural_type
 from ingest.values.outcome import Rules
 from segments import columns
@@ -48,15 +49,17 @@ class Parquet(TableFormat):
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
         footer = _footer(file)
         names = [name for name in footer.schema.names if request.wants(name)]
-        firsts = [0, *accumulate(footer.rows)]
         if not names:
             for part in parts:
-                yield firsts[part], pa.record_batch([pa.nulls(footer.rows[part])], [""]).select([])
+                yield part, without_columns(footer.rows[part])
             return
+        on_disk = file.is_plain and isinstance(
+            file.origin, Disk
+        )  # Then Arrow reads without Python.
         with file.open(seekable=True) as stream:
             reader = pq.ParquetReader()
             reader.open(
-                pa.OSFile(stream.name) if file.is_plain and hasattr(stream, "name") else stream,
+                pa.OSFile(os.fsencode(file.address)) if on_disk else stream,
                 metadata=footer.metadata,
                 read_dictionary=[footer.leaves[name][0] for name in names if footer.is_coded(name)],
                 pre_buffer=file.origin.is_remote,
@@ -67,11 +70,11 @@ class Parquet(TableFormat):
             )
             leaves = [leaf for name in names for leaf in footer.leaves[name]]
             for part in parts:
-                first, rows = firsts[part], footer.batch_rows(part)
+                left, rows = footer.rows[part], footer.batch_rows(part)
                 for batch in reader.iter_batches(rows, [part], leaves, use_threads=False):
-                    yield first, batch
-                    first += batch.num_rows
-                if first != firsts[part + 1]:
+                    yield part, batch
+                    left -= batch.num_rows
+                if left:
                     raise ValueError(f"row group {part} has fewer rows than its footer says")
 
 

@@ -31,10 +31,7 @@ class Queries(TableFormat):
     def batches(
         self, file: File, parts: Sequence[int], request: Request
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
-        first = 0
-        for batch in _database(file).batches_of(file):
-            yield first, batch
-            first += batch.num_rows
+        return ((0, batch) for batch in _database(file).batches_of(file))
 
 
 def _database(file: File) -> Database:

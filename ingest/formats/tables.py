@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,13 +31,15 @@ class Contents(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class RowPlaces:
     files: tuple[File]
-    first_row: int
+    format: TableFormat
+    part: int
+    first_row: int  # Within the part.
 
     def file_numbers(self, rows: Vector) -> Vector:
         return np.zeros(len(rows), np.int64)
 
     def lines(self, rows: Vector) -> Vector:
-        return rows + (self.first_row + 1)
+        return rows + (self.format.rows_before(self.files[0], self.part) + self.first_row + 1)
 
 
 class TableFormat(ABC):
@@ -50,7 +53,10 @@ class TableFormat(ABC):
     def batches(
         self, file: File, parts: Sequence[int], request: Request
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
-        """The wanted fields of some parts, each batch with the number of rows before it."""
+        """The wanted fields of some parts, each batch with the number of its part."""
+
+    def rows_before(self, file: File, part: int) -> int:
+        return sum(self.contents(file).rows[:part]) if part else 0
 
     def contents_of(self, files: Sequence[File]) -> list[Contents]:
         def look(file: File) -> Contents:
@@ -86,11 +92,18 @@ class TableFormat(ABC):
         for file, start, stop in pieces:
             parts.setdefault(file, []).extend(range(start, stop or start + 1))
         for file, numbers in parts.items():
+            done: Counter[int] = Counter()
             with blamed_on(file.uri):
-                for first_row, whole in self.batches(file, numbers, request):
+                for part, whole in self.batches(file, numbers, request):
                     for start in range(0, whole.num_rows, BATCH_ROWS):
                         batch = whole.slice(start, BATCH_ROWS)
                         named = zip(batch.schema.names, batch.columns, strict=True)
                         fields = {name: column for name, column in named if request.wants(name)}
-                        yield Records(batch.num_rows, fields, RowPlaces((file,), first_row + start))
+                        places = RowPlaces((file,), self, part, done[part])
+                        done[part] += batch.num_rows
+                        yield Records(batch.num_rows, fields, places)
             check_unchanged(file)
+
+
+def without_columns(rows: int) -> pa.RecordBatch:
+    return pa.record_batch([pa.nulls(rows)], [""]).select([])

@@ -144,7 +144,7 @@ class _Download(io.RawIOBase):
             self._response = self._request()
         # A .gz file that is also labelled as gzip-encoded is compressed once, not twice.
         decode = not compression.suffix_of(file.path)
-        data = self._response.raw.read(len(buffer), decode_content=decode)
+        data = self._response.raw.read1(len(buffer), decode_content=decode)
         if file.seekable and not data:
             raise urllib3.exceptions.ProtocolError
         buffer[: len(data)] = data

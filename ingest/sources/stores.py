@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -25,7 +26,8 @@ class ObjectStore:
 
     @property
     def filesystem(self) -> Any:
-        return _filesystem(self.protocol, self.options)
+        environment = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+        return _filesystem(self.protocol, self.options, environment)
 
     def open(self, file: File) -> IO[bytes]:
         # s3fs holds every later request of this stream to the ETag that it sees here.
@@ -116,5 +118,7 @@ def _filesystem_class(protocol: str) -> Any:
 
 
 @lru_cache(maxsize=16)
-def _filesystem(protocol: str, options: str) -> Any:
-    return _filesystem_class(protocol)(**json.loads(options), use_listings_cache=False)
+def _filesystem(protocol: str, options: str, environment: frozenset[tuple[str, str]]) -> Any:
+    """A client reads its environment once, so a change to that needs another client."""
+    settings = json.loads(options) | {"use_listings_cache": False, "skip_instance_cache": True}
+    return _filesystem_class(protocol)(**settings)

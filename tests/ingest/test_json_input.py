@@ -46,7 +46,7 @@ def test_a_late_key_and_a_late_object(db, tmp_path):
 def test_declared_types_take_what_converts_without_loss(db, tmp_path):
     text = (
         '{"n": "12", "s": 1.50, "a": 3, "m": "x", "Case": 1}\n'
-        '{"n": 12.0, "s": true, "a": [true, "2", null], "m": ["y", 1], "case": 2}\n'
+        '{"n": 12.0, "s": true, "a": [true, "2", null], "m": ["y", 1], "Case": 2}\n'
         '{"n": true, "s": {"k": 1}, "a": []}\n'
     )
     columns = 'n BIGINT, s VARCHAR, a BIGINT ARRAY, m VARCHAR, "case" BIGINT'

@@ -179,9 +179,9 @@ def test_s3_ways_to_name_objects(db, bucket):
 
 def test_s3_listings_are_complete(bucket):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: bucket.put(f"many/{n}.json", json.dumps({"n": n})), range(1010)))
+        list(pool.map(lambda n: bucket.put(f"many/{n}.json", json.dumps({"n": n})), range(1003)))
     source = bucket.source(prefixes=[f"s3://{bucket.name}/many/"])
-    assert len(resolve(source, None, None, "/", {}).source.files) == 1010
+    assert len(resolve(source, None, None, "/", {}).source.files) == 1003
 
 
 def test_an_object_that_changed_since_planning_is_refused(bucket):

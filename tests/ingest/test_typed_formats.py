@@ -182,3 +182,11 @@ def test_avro(db, tmp_path):
     assert everything(db, extern(path, {"schema": reader})) == [(1, 7), (None, 7)]
     written(path, path.read_bytes()[:-20])
     assert fails(db, f"SELECT * FROM {quoted(path)}").code == "CannotParseExternalData"
+
+
+def test_a_bad_row_in_a_later_stripe(db, tmp_path):
+    texts = ["x" if n == 25_000 else str(n) for n in range(30_000)]
+    orc.write_table(pa.table({"n": texts}), tmp_path / "a.orc", stripe_size=1 << 16)
+    assert orc.ORCFile(tmp_path / "a.orc").nstripes > 1
+    source = extern(tmp_path / "a.orc", "orc", "n BIGINT")
+    assert rejects_of(db, source, rowsPerTask=5000) == (29_999, [(25_001, "n", "x")])

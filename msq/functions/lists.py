@@ -92,7 +92,9 @@ def has_all(lists: Operand, wanted: Operand) -> Vector:
     values = columns.take(values, group_rows([values], len(values)).first_rows)
     found = lengths_of(lists) >= len(values)
     rows = np.flatnonzero(found)
-    repeated = as_column(columns.from_list_parts(np.array([0, len(values)]), values)[0], len(rows))
+    places = np.tile(np.arange(len(values)), len(rows))
+    offsets = np.arange(len(rows) + 1) * len(values)
+    repeated = columns.from_list_parts(offsets, columns.take(values, places))
     found[rows] = has_all(columns.take(lists, rows), repeated)
     return found
 

@@ -13,7 +13,7 @@ from segments.segment.reader import Segment
 from segments.segment_list import facts_of
 from segments.snapshot import Snapshot
 from segments.sorting import sort_order
-from segments.store import Store
+from segments.types import TIME_COLUMN
 
 
 def check_log(log: TableLog) -> None:
@@ -34,9 +34,12 @@ def _described(table: Snapshot) -> bytes:
     return msgspec.msgpack.encode(state)
 
 
-def check_segment(store: Store, file: SegmentFile) -> None:
-    segment = Segment.open(store, file)
+def check_segment(table: Snapshot, file: SegmentFile) -> None:
+    segment = Segment.open(table.store, file)
     segment.verify(file)
+    times = file.stats[table.by_name[TIME_COLUMN].id]
+    if not file.start <= times.low <= times.high < file.end:
+        raise _untrue(file, "holds times outside its time chunk")
     if not file.key_columns:
         return
     keys = [segment.read(id, file.stats[id].type, 0, file.rows) for id in file.key_columns]
@@ -44,8 +47,8 @@ def check_segment(store: Store, file: SegmentFile) -> None:
     for key, *logged in zip(keys, file.first_key, file.last_key, strict=True):
         found = columns.to_values(columns.take(key, ends))
         if any(a != b and (a == a or b == b) for a, b in zip(found, logged, strict=True)):
-            raise Error(
-                "CorruptSegment",
-                f"Segment {file.path} has keys from {found[0]!r} to {found[1]!r}, and the log "
-                f"says from {logged[0]!r} to {logged[1]!r}. REPLACE its time range.",
-            )
+            raise _untrue(file, f"has keys from and to {found}, and the log says {logged}")
+
+
+def _untrue(file: SegmentFile, fault: str) -> Error:
+    return Error("CorruptSegment", f"Segment {file.path} {fault}. REPLACE its time range.")

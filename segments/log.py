@@ -95,7 +95,7 @@ class TableLog:
         return [int(match[1]) for match in found if match]
 
     def path(self, version: int, kind: str = "commit") -> str:
-        return commit_path(self.folder, version, kind)
+        return _path(self.folder, version, kind)
 
     def _is_far_from_checkpoint(self, head: Snapshot) -> bool:
         """Gaps grow with the table, so that checkpoints cost each commit about the same."""
@@ -159,7 +159,20 @@ class TableLog:
         return self.store.locate(self.path(version, kind))
 
 
-def commit_path(folder: str, version: int, kind: str = "commit") -> str:
+def name_in(store: Store, folder: str) -> str | None:
+    """The name of the table that a folder holds; None before its first commit."""
+    first = _path(folder, 1)
+    content = store.read(first)
+    if content is None and any(map(_FILE_NAME.fullmatch, store.list(f"{folder}/log"))):
+        content = store.read(first)  # It may have been committed in between.
+        if content is None:
+            raise damaged(store.locate(first), "is missing")
+    return (
+        None if content is None else log_format.decode_summary(content, store.locate(first)).table
+    )
+
+
+def _path(folder: str, version: int, kind: str = "commit") -> str:
     return f"{folder}/log/{version:020}.{kind}"
 
 

@@ -117,7 +117,7 @@ def _body(content: bytes, where: str) -> Iterator[memoryview]:
     _, version, checksum = _HEADER.unpack_from(content)
     if version > FORMAT_VERSION:
         raise Error(
-            "UnsupportedFormatVersion",
+            "UnsupportedFormat",
             f"{where} has format version {version}, and this release of msq reads up to version "
             f"{FORMAT_VERSION}. Upgrade msq.",
         )

@@ -37,7 +37,7 @@ class ColumnStats(Struct, frozen=True, array_like=True, gc=False):
     distinct: int | None = None
 
 
-class SegmentFile(Struct, frozen=True):
+class SegmentFile(Struct, frozen=True, gc=False):
     """A segment as its writer describes it."""
 
     path: str  # Within the warehouse.
@@ -51,7 +51,7 @@ class SegmentFile(Struct, frozen=True):
     last_key: tuple[Any, ...]
 
 
-class Layout(Struct, frozen=True):
+class Layout(Struct, frozen=True, gc=False):
     """How a statement arranged its rows, so that a rewrite can arrange them alike."""
 
     period: str | None  # None is PARTITIONED BY ALL.
@@ -64,7 +64,7 @@ class Layout(Struct, frozen=True):
     aggregators: tuple[tuple[int, str], ...] | None = None
 
 
-class Entry(Struct, frozen=True):
+class Entry(Struct, frozen=True, gc=False):
     """A segment in a table."""
 
     file: SegmentFile

@@ -137,7 +137,7 @@ class Packed:
 
     def entries(self, rows: Vector) -> list[Entry]:
         offsets, data = columns.text_parts(self.encoded)
-        view = memoryview(data)
+        view = data.data
         spans = zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), strict=True)
         return [_decode_entry(view[start:stop]) for start, stop in spans]
 

@@ -24,6 +24,7 @@ from segments.store import OutcomeUnknown
 
 # A writer, then the number of its write, then the task's own part.
 SEGMENT_NAME = re.compile(r"(?P<write>(?P<writer>[0-9a-f]{32})-[0-9]+)-[0-9_-]+\.seg")
+VACUUM = "VACUUM"
 _TRIES_IN_DOUBT = 3
 _LONGEST_STATEMENT = 20_000  # Characters. Inline data would otherwise be stored twice.
 
@@ -197,7 +198,8 @@ class Transaction:
     def _check_standing(self, head: Snapshot, since: Sequence[Commit]) -> None:
         if any(commit.fence and self.writer in commit.fence.revoked for commit in since):
             raise conflict(self.log.name, "the statement's lease lapsed, and VACUUM took its files")
-        if self.base.exists and head.definition.born != self.base.definition.born:
+        was_dropped = self.base.exists and head.definition.born != self.base.definition.born
+        if was_dropped and self.request.operation != VACUUM:
             raise conflict(self.log.name, "it was dropped")
 
     def _check_rows(self, change: Change, head: Snapshot, since: Sequence[Commit]) -> None:

@@ -11,9 +11,8 @@ from segments.log import TableLog
 from segments.log_format import Fence
 from segments.snapshot import Snapshot
 from segments.store import DRAFT_SUFFIX
-from segments.transaction import SEGMENT_NAME, Change, Transaction, data_folder
+from segments.transaction import SEGMENT_NAME, VACUUM, Change, Transaction, data_folder
 
-OPERATION = "VACUUM"
 DEFAULT_HOURS = 7 * 24
 _DRAFT_NAME = re.compile(r"[0-9a-f]+\.[a-z]+\.[0-9a-f]{32}" + re.escape(DRAFT_SUFFIX))
 
@@ -63,7 +62,7 @@ def _oldest_retained(log: TableLog, head: Snapshot, hours: float) -> int:
     """The version that was the latest when the retention began. A fence changes no row."""
     began = max(leases.now(), head.time) - int(min(hours, 1e9) * 3_600_000_000)
     version = min(log.version_at(began), head.version)
-    while version > head.oldest and log.summary(version).operation == OPERATION:
+    while version > head.oldest and log.summary(version).operation == VACUUM:
         version -= 1
     return version
 

@@ -9,9 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from segments import log_format
 from segments.errors import Error, suggestion
-from segments.log import TableLog, commit_path
+from segments.log import TableLog, name_in
 from segments.metadata import Definition, StoredColumn
 from segments.snapshot import Snapshot
 from segments.store import Store
@@ -47,9 +46,8 @@ class Warehouse:
         """Of every table that has a commit, dropped or not, by name."""
         names = []
         for folder in filter(_FOLDER_NAME.fullmatch, self.store.list(space)):
-            path = commit_path(f"{space}/{folder}", 1)
-            if (content := self.store.read(path)) is not None:
-                names.append(log_format.decode_summary(content, self.store.locate(path)).table)
+            if (name := name_in(self.store, f"{space}/{folder}")) is not None:
+                names.append(name)
         return [self.log(name, space) for name in sorted(names)]
 
     def snapshot(

@@ -29,10 +29,11 @@ TOPIC = "string"
 @macro("LOOKUP", (VARCHAR, Constant(VARCHAR), Optional(VARCHAR)), VARCHAR, strict=False)
 def lookup(session: Session, key: Expr, name: Literal, default: Expr | None = None) -> Expr:
     """The value that the named lookup holds for `key`; `default`, or NULL, if it holds none."""
-    table = session.warehouse.lookup(str(name.value))
+    spelled = str(name.value)
+    table = session.warehouse.lookup(spelled)
     if table is None:
-        hint = suggestion(str(name.value), session.warehouse.lookup_names())
-        raise invalid(f'There is no lookup "{name.value}".{hint}')
+        hint = suggestion(spelled, session.warehouse.lookup_names())
+        raise invalid(f'There is no lookup "{spelled}".{hint}')
     where = [Literal(table.store.root, VARCHAR), Literal(table.version, BIGINT)]
     value = call("LOOKUP_AT", [key, name, *where, Literal(table.time, BIGINT)], session)
     return value if default is None else call("COALESCE", [value, default], session)

@@ -46,7 +46,8 @@ def planned(statement: Compact, session: Session) -> Write:
 
 def _work(statement: Compact, session: Session) -> dict[Layout, list[Entry]]:
     """The segments to rewrite, by the layout that they are to have."""
-    table, work = statement.snapshot, defaultdict(list)
+    table = statement.snapshot
+    work: defaultdict[Layout, list[Entry]] = defaultdict(list)
     entries = table.entries(time_condition(statement.ranges))
     for group in _overlapping(entries, statement.grain, table):
         layout = _layout(group, statement, session)

@@ -21,9 +21,9 @@ from segments.conditions import ALWAYS
 from segments.errors import Error, suggestion
 from segments.log import TableLog
 from segments.metadata import Definition
-from segments.transaction import Request, Transaction
+from segments.transaction import VACUUM, Request, Transaction
 from segments.types import BIGINT
-from segments.vacuum import DEFAULT_HOURS, OPERATION, vacuum
+from segments.vacuum import DEFAULT_HOURS, vacuum
 from segments.warehouse import LOOKUP_KEY, LOOKUP_VALUE, LOOKUPS
 
 
@@ -86,5 +86,5 @@ def _check_keys(edit: Edit) -> None:
 def _tidy(log: TableLog, session: Session) -> None:
     """No VACUUM names a lookup, so each change frees what has been replaced long enough."""
     if not session.settings.dry_run:
-        with suppress(Error), Transaction(log, log.head(), Request(OPERATION)) as transaction:
+        with suppress(Error), Transaction(log, log.head(), Request(VACUUM)) as transaction:
             vacuum(transaction, DEFAULT_HOURS, dry_run=False)

@@ -15,7 +15,7 @@ from segments.conditions import ALWAYS
 from segments.log import TableLog
 from segments.metadata import Definition
 from segments.snapshot import Snapshot
-from segments.transaction import AlreadyCommitted, Change, Request, Transaction
+from segments.transaction import VACUUM, AlreadyCommitted, Change, Request, Transaction
 from segments.warehouse import retained
 
 
@@ -73,7 +73,7 @@ def vacuum(statement: sql.Vacuum, session: Session) -> Outcome:
         raise session.warehouse.no_such_table(statement.table)
     hours = vacuuming.DEFAULT_HOURS if statement.retain_hours is None else statement.retain_hours
     dry_run = session.settings.dry_run
-    request = Request(vacuuming.OPERATION, statement.text, session.statement_id)
+    request = Request(VACUUM, statement.text, session.statement_id)
     with Transaction(log, log.head(), request) as transaction:
         freed = vacuuming.vacuum(transaction, hours, dry_run)
     return Outcome(
@@ -89,7 +89,7 @@ def check(statement: sql.CheckTable, session: Session, runner: Runner) -> Outcom
     check_log(session.warehouse.log_of(table))
     for file in table.segments():
         runner.check_canceled()
-        check_segment(table.store, file)
+        check_segment(table, file)
     return Outcome(
         message=f'Table "{table.name}" is sound: {counted(table.version, "commit")}, '
         f"{counted(table.segment_count, 'segment')} and {counted(table.rows, 'row')} checked."

@@ -53,7 +53,7 @@ def system_tables() -> Mapping[tuple[str, str], SystemTable]:
 
 def system_table(schema: str, name: str, session: Session) -> tuple[Types, Batch] | None:
     table = system_tables().get((schema, name))
-    return table and (table.types, table.read(session.warehouse))
+    return (table.types, table.read(session.warehouse)) if table else None
 
 
 def typed(names: str) -> Types:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from ingest.chunks import Grain
@@ -36,6 +37,7 @@ from segments.types import (
 
 # The id of a stored column, or a value that is not stored.
 Key: TypeAlias = int | Column
+_RECENT_SEGMENTS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +62,8 @@ class Write:
         outputs: dict[Key, Named] = {
             stored.id: named(stored.name, value, session) for stored, value in self.values.items()
         }
-        outputs.update({k: named(k.label, k, session) for k in cluster_keys if k not in outputs})
+        unstored = (key for key in cluster_keys if isinstance(key, Column))
+        outputs.update({key: named(key.label, key, session) for key in unstored})
         time = next(stored.id for stored in self.values if stored.name == TIME_COLUMN)
         sink = SegmentSink(
             session.warehouse.store,
@@ -102,9 +105,9 @@ def narrowed(layout: Layout, ids: Collection[int]) -> Layout:
 
 
 def usual_layout(table: Snapshot) -> Layout:
-    """The layout that most rows have, so that one late hour does not set a table's grain."""
+    """The layout that most recent rows have, so that one late hour does not set the grain."""
     rows: Counter[Layout] = Counter()
-    for entry in table.contents.entries():
+    for entry in table.contents.entries(np.arange(table.segment_count)[-_RECENT_SEGMENTS:]):
         rows[entry.layout] += entry.file.rows
     layout = max(rows, key=rows.__getitem__, default=table.definition.layout)
     assert layout is not None

@@ -34,8 +34,9 @@ def partial(node: Aggregate, batches: Iterable[Batch], budget_bytes: int) -> Ite
     held_bytes = merged_bytes = 0
     for chunk in chunks.of(batch.select(aggregator.reads) for batch in batches):
         states = aggregator.start(chunk)
-        chunks.adapt(chunk.rows, states.rows)
-        if states.rows > max(chunk.rows, BATCH_ROWS) // _WELL_SHRUNK:
+        size = _weight(states)
+        chunks.adapt(chunk.rows, size)
+        if size > max(chunk.rows, BATCH_ROWS) // _WELL_SHRUNK:
             # What is held goes first, so that equal keys stay in the order of their rows.
             yield from [aggregator.merge(held)] if held else []
             yield from states.pieces()
@@ -86,12 +87,12 @@ class _Chunks:
         if rows:
             yield Batch.concat(waiting)
 
-    def adapt(self, rows: int, groups: int) -> None:
-        share = groups / rows
+    def adapt(self, rows: int, states: int) -> None:
+        share = states / rows
         if self._futile or share * _WELL_SHRUNK <= 1 or rows < self._rows:
             return
         if self._rows < _MAX_CHUNK_ROWS:
-            self._futile = self._last_share is not None and share > 0.93 * self._last_share
+            self._futile = self._last_share is not None and share > 0.97 * self._last_share
             self._rows = self._least_rows if self._futile else min(8 * rows, _MAX_CHUNK_ROWS)
             self._last_share = share
 
@@ -166,6 +167,12 @@ class _Aggregator:
             for name, key in zip(self._keys, keys, strict=True)
         }
         return distinct, Grouping(groups.ids, groups.count if keys else 1, may_be_empty=not rows)
+
+
+def _weight(states: Batch) -> int:
+    """Rows, where a few values of a list or a sketch are as much work to merge as one row."""
+    lists = (column for column in states.columns.values() if isinstance(column, pa.LargeListArray))
+    return states.rows + sum(len(column.values) for column in lists) // 4
 
 
 def _inputs(parts: Iterable[Part]) -> list[Expr]:

@@ -12,8 +12,8 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from msq.functions.aggregates.grouping import Grouping
-from msq.functions.aggregates.reduction import Columns, Reduction, read_only, stacked
+from msq.functions.aggregates.grouping import Grouping, read_only
+from msq.functions.aggregates.reduction import Columns, Reduction, stacked
 from msq.functions.windows import Ranges
 from segments import columns as cols
 from segments.batch import Batch
@@ -120,22 +120,21 @@ class Blocks:
 
         if len(self) == 1 or len(cuts) == 1:
             return started(0, cuts)
-        pieces, firsts, uncut = [], [], None
-        for at, rows in self._holders(self.edges[1:], cuts, "right"):
+        pieces, ids, uncut = [], [], None
+        for at, held in self._holders(self.edges[1:], cuts, "right"):
             if uncut is not None and uncut < at:
                 totals = self._totals_of((reduction, inputs, mask), started)
                 pieces.append([column.slice(uncut, at - uncut) for column in totals])
-                firsts.append(self.edges[uncut:at])
-            edges = np.clip(self.edges[at : at + 2], cuts[0], cuts[-1])
-            edges = np.concatenate([edges[:1], cuts[rows], edges[1:]])
-            edges = edges[np.append(True, np.diff(edges) > 0)]
-            pieces.append(started(at, edges))
-            firsts.append(edges[:-1])
+                ids.append(np.full(at - uncut, held.start - 1, np.int32))
+            # The rows before the block's first cut and after its last belong to longer stretches.
+            before, after = held.start > 0, held.stop < len(cuts)
+            edges = [self.edges[at : at + before], cuts[held], self.edges[at + 1 : at + 1 + after]]
+            pieces.append(started(at, np.concatenate(edges)))
+            ids.append(np.arange(held.start - before, held.stop + after - 1, dtype=np.int32))
             uncut = at + 1
         if len(pieces) == 1:
             return pieces[0]
-        ids = np.searchsorted(cuts, np.concatenate(firsts), "right").astype(np.int32) - 1
-        return reduction.merge(stacked(pieces), Grouping(ids, len(cuts) - 1))
+        return reduction.merge(stacked(pieces), Grouping(np.concatenate(ids), len(cuts) - 1))
 
     def _totals_of(
         self,

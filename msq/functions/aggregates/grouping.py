@@ -29,7 +29,10 @@ class Grouping:
     @staticmethod
     def of_lengths(lengths: Vector) -> Grouping:
         """Groups of adjacent rows."""
-        return Grouping(np.repeat(np.arange(len(lengths), dtype=np.int32), lengths), len(lengths))
+        ids = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+        groups = Grouping(ids, len(lengths))
+        groups.sizes = lengths
+        return groups
 
     def where(self, keep: Vector | None) -> Grouping:
         if keep is None:
@@ -54,7 +57,12 @@ class Grouping:
     def spread(self, lists: pa.Array) -> tuple[pa.Array, Grouping]:
         """The elements of a column of lists, each in its row's group."""
         offsets, elements = cols.list_parts(lists)
-        return elements, Grouping(np.repeat(self.ids, np.diff(offsets)), self.count)
+        lengths = np.diff(offsets)
+        owners = Grouping(np.repeat(self.ids, lengths), self.count)
+        sizes = np.zeros(self.count + 1, np.int64)
+        np.add.at(sizes, self.ids, lengths)
+        owners.sizes = sizes[:-1]
+        return elements, owners
 
     @cached_property
     def lane_bits(self) -> int:
@@ -100,15 +108,28 @@ class Grouping:
         return cols.offsets_from(self.sizes)
 
     @cached_property
-    def order(self) -> Vector:
-        """The rows of group g, as they came, are `order[offsets[g]:offsets[g + 1]]`."""
-        return _bucket(self.ids, self.offsets.copy())[: self.offsets[-1]]
+    def _is_sorted(self) -> bool:
+        return bool((self.ids[1:] >= self.ids[:-1]).all())
 
     def gathered(self, values: Vector) -> Vector:
-        """The values in `order`."""
-        if self.count == 1 and self.offsets[-1] == len(values):
-            return values
-        return values.take(self.order)
+        """Eight-byte values by group: those of g, as they came, from `offsets[g]` to the next."""
+        if not self._is_sorted:
+            words = read_only(values.view(np.int64))
+            values = _bucket(self.ids, words, self.offsets.copy()).view(values.dtype)
+        return read_only(values[: self.offsets[-1]])
+
+    def arranged(self, column: pa.Array) -> pa.Array:
+        """As `gathered`, for any column."""
+        if self._is_sorted:
+            return column.slice(0, self.offsets[-1])
+        return cols.take(column, self.gathered(np.arange(len(column))))
+
+
+def read_only(values: Vector) -> Vector:
+    """As columns' values are, so that a kernel is compiled once for both."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
 
 
 @kernel
@@ -126,10 +147,10 @@ def _count(slots: Vector, counts: Vector) -> None:
 
 
 @kernel
-def _bucket(ids: Vector, places: Vector) -> Vector:
-    order = np.empty(len(ids), np.int64)
+def _bucket(ids: Vector, values: Vector, places: Vector) -> Vector:
+    gathered = np.empty(len(ids), np.int64)
     for row in range(len(ids)):
         group = np.uint32(ids[row])
-        order[np.uint64(places[group])] = row
+        gathered[np.uint64(places[group])] = values[row]
         places[group] += 1
-    return order
+    return gathered

@@ -44,11 +44,8 @@ class Collect(Reduction):
         if self.distinct:
             pairs = [cols.from_numbers(owners.ids, pa.int32()), elements]
             firsts = group_rows(pairs, len(elements)).first_rows
-            owners = owners.take(firsts)
-            order = firsts[owners.order]
-        else:
-            order = owners.order
-        return cols.from_list_parts(owners.offsets, cols.take(elements, order), rows.occupied)
+            elements, owners = cols.take(elements, firsts), owners.take(firsts)
+        return cols.from_list_parts(owners.offsets, owners.arranged(elements), rows.occupied)
 
 
 def elements_of(lists: pa.Array) -> tuple[pa.Array, Grouping]:

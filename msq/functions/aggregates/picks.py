@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from msq.functions.aggregates.grouping import Grouping
-from msq.functions.aggregates.reduction import Columns, Reduction, read_only
+from msq.functions.aggregates.grouping import Grouping, read_only
+from msq.functions.aggregates.reduction import Columns, Reduction
 from segments import columns as cols
 from segments.kernel import Vector, kernel, load_word, swap_bytes
 from segments.keys import integers_of

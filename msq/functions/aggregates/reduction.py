@@ -70,7 +70,7 @@ class Reduction(ABC):
         pairs = self._scan(pairs, depths[odd] >> 1, backward=backward)
         even = np.flatnonzero(~depths & 1)
         inner = even[depths[even] > 0]
-        neighbours = np.searchsorted(odd, inner + 1 if backward else inner - 1)
+        neighbours = np.cumsum(depths & 1)[inner] - (not backward)
         pieces = [pairs, taken(pairs, neighbours), taken(states, even)]
         step = -1 if backward else 1
         return self._merge_pieces(pieces[::step], [odd, inner, even][::step], len(depths))
@@ -92,13 +92,6 @@ def range_sums(values: Vector, starts: Vector, stops: Vector) -> Vector:
     running = cols.offsets_from(values)
     sums: Vector = running[stops] - running[starts]
     return sums
-
-
-def read_only(values: Vector) -> Vector:
-    """As columns' values are, so that a kernel is compiled once for both."""
-    view = values.view()
-    view.flags.writeable = False
-    return view
 
 
 @kernel

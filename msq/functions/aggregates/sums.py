@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from msq.functions.aggregates.grouping import Grouping
-from msq.functions.aggregates.reduction import Columns, Reduction, pivots_of, range_sums, read_only
+from msq.functions.aggregates.grouping import Grouping, read_only
+from msq.functions.aggregates.reduction import Columns, Reduction, pivots_of, range_sums
 from segments import columns as cols
 from segments.kernel import Vector, kernel
 from segments.types import BIGINT, DOUBLE
 
 _LOW_HALF = (1 << 32) - 1
+_FOLDS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _ONE_EACH = read_only(np.empty(0, np.int64))
 _NO_SPREAD = read_only(np.empty(0, np.float64))
 
@@ -150,7 +151,7 @@ class Bits(Reduction):
     def start(self, values: Columns, groups: Grouping) -> Columns:
         known = groups.known(values[0])
         folded = np.full_like(known.accumulators(np.int64), self.fold.identity)
-        self.fold.at(folded, known.slots, cols.numbers(values[0]))
+        _fold_bits(known.slots, cols.numbers(values[0]), _FOLDS.index(self.fold), folded)
         return [integers(known.totals(folded, self.fold), known.occupied)]
 
     def merge(self, states: Columns, groups: Grouping) -> Columns:
@@ -172,6 +173,13 @@ def _add_integers(slots: Vector, values: Vector, sums: Vector, carries: Vector) 
         sums[slot] = after
         if (before ^ after) & (value ^ after) < 0:
             carries[slot] += 1 if value > 0 else -1
+
+
+@kernel
+def _fold_bits(slots: Vector, values: Vector, fold: int, folded: Vector) -> None:
+    for row in range(len(slots)):
+        a, b = folded[slots[row]], values[row]
+        folded[slots[row]] = a & b if fold == 0 else a | b if fold == 1 else a ^ b
 
 
 @kernel

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from msq.functions.aggregates.reduction import read_only
+from msq.functions.aggregates.grouping import read_only
 from segments import columns as cols
-from segments.kernel import Vector, kernel, load_word, trailing_zeros
+from segments.kernel import Vector, copy_bytes, kernel, load_word, trailing_zeros
 from segments.keys import hash_rows
 
 SLOT_BITS = 26  # An HLL coupon is a register's value above this many bits of its address.
@@ -77,21 +77,14 @@ def _hash_words(words: Vector, coupons: bool) -> Vector:
 
 
 @kernel
-def _tail(data: Vector, start: int, end: int) -> np.uint64:
-    """Up to eight bytes as a little-endian number."""
-    length = min(end - start, 8)
-    word = np.uint64(0)
-    if length > 0 and start + 8 <= len(data):
-        word = load_word(data, start) & (~word >> np.uint64(64 - 8 * length))
-    else:
-        for at in range(length):
-            word |= np.uint64(data[start + at]) << np.uint64(8 * at)
-    return word
+def _low_bytes(word: np.uint64, count: int) -> np.uint64:
+    half = np.uint64(4 * min(max(count, 0), 8))  # Two shifts, as one of 64 bits is undefined.
+    return word & ((np.uint64(1) << half << half) - np.uint64(1))
 
 
 @kernel
 def _hash_texts(offsets: Vector, data: Vector, coupons: bool) -> Vector:
-    hashes = np.empty(len(offsets) - 1, np.int64)
+    hashes, spare = np.empty(len(offsets) - 1, np.int64), np.zeros(16, np.uint8)
     for row in range(len(hashes)):
         at, end = offsets[row], offsets[row + 1]
         first = second = _SEED
@@ -101,7 +94,12 @@ def _hash_texts(offsets: Vector, data: Vector, coupons: bool) -> Vector:
             second ^= _rotated(load_word(data, at + 8) * _C2, 33) * _C1
             second = (_rotated(second, 31) + first) * np.uint64(5) + np.uint64(0x38495AB5)
             at += 16
-        first ^= _rotated(_tail(data, at, end) * _C1, 31) * _C2
-        second ^= _rotated(_tail(data, at + 8, end) * _C2, 33) * _C1
+        if at + 16 <= len(data):
+            low, high = load_word(data, at), load_word(data, at + 8)
+        else:
+            copy_bytes(spare, 0, data, at, end - at)
+            low, high = load_word(spare, 0), load_word(spare, 8)
+        first ^= _rotated(_low_bytes(low, end - at) * _C1, 31) * _C2
+        second ^= _rotated(_low_bytes(high, end - at - 8) * _C2, 33) * _C1
         hashes[row] = _finished(first, second, end - offsets[row], coupons)
     return hashes

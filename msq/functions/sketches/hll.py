@@ -4,7 +4,6 @@ A state is a list of coupons and the number of address bits that they have. As i
 coupons are kept whole; more are folded into registers, and each register that is set is a coupon.
 """
 
-import struct
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ import pyarrow as pa
 from msq.functions.aggregates import blobs
 from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.lists import sorted_lists
-from msq.functions.aggregates.reduction import Columns, Reduction, read_only, taken
+from msq.functions.aggregates.reduction import Columns, Reduction, taken
 from msq.functions.aggregates.sums import integers
 from msq.functions.operands import only_where
 from msq.functions.sketches.hashing import SLOT_BITS, hashed
@@ -37,7 +36,17 @@ _VERSION, _FAMILY = 1, 7
 _LIST, _SET, _REGISTERS = range(3)
 _EMPTY, _COMPACT, _OUT_OF_ORDER = 4, 8, 16
 _MAX_LIST = 7
-_REGISTERS_AT = 40
+_TALLIES = np.dtype(
+    [
+        ("running", "<f8"),
+        ("below_32", "<f8"),
+        ("from_32", "<f8"),
+        ("zeros", "<u4"),
+        ("spilled", "<u4"),
+    ]
+)
+_REGISTERS_AT = _HEAD.itemsize + _TALLIES.itemsize
+_INVERSE_POWERS = 0.5 ** np.arange(64)
 
 
 @dataclass(frozen=True)
@@ -64,22 +73,17 @@ class Hll(Reduction):
 
     def _united(self, coupons: Vector, owners: Grouping, bits: Vector) -> Columns:
         most = _MAX_LIST if self.lg_k < 8 else 3 << (self.lg_k - 5)
-        offsets, kept = _unite(
-            owners.offsets, read_only(owners.gathered(coupons)), self.lg_k, most, bits
-        )
+        offsets, kept = _unite(owners.offsets, owners.gathered(coupons), self.lg_k, most, bits)
         return [cols.from_list_parts(offsets, integers(kept)), integers(bits)]
 
     def serialized(self, layout: str, coupons: pa.Array, bits: pa.Array) -> pa.Array:
         dense = np.flatnonzero(cols.numbers(bits) < SLOT_BITS)
         sparse = only_where(coupons, cols.numbers(bits) == SLOT_BITS)
         column = _coupon_form(sorted_lists(sparse), self.lg_k, LAYOUTS.index(layout))
-        offsets, entries = cols.list_parts(coupons)
-        values, lg_ks = cols.numbers(entries), cols.numbers(bits)
-        forms = [
-            _register_form(values[offsets[at] : offsets[at + 1]], int(lg_ks[at])) for at in dense
-        ]
-        registers = pa.array(forms, HLL.arrow)
-        if forms and layout != "HLL_8":
+        if not len(dense):
+            return column
+        registers = _register_form(cols.take(coupons, dense), cols.numbers(bits)[dense])
+        if layout != "HLL_8":
             registers = answers(registers, HLL, lambda sketch: _as(sketch, layout), HLL)
         return replaced(column, dense, registers)
 
@@ -154,9 +158,8 @@ def _coupon_form(coupons: pa.Array, lg_k: int, layout: int) -> pa.Array:
     offsets, entries = cols.list_parts(coupons)
     counts = np.diff(offsets)
     is_set = counts > _MAX_LIST
-    heads = np.zeros(len(counts), _HEAD)
-    heads["version"], heads["family"], heads["lg_k"] = _VERSION, _FAMILY, lg_k
-    heads["ints"] = 2 + is_set
+    heads = _heads(len(counts))
+    heads["ints"], heads["lg_k"] = 2 + is_set, lg_k
     heads["lg_table"] = np.where(is_set, np.ceil(np.log2(np.maximum(counts * 4 / 3, 32))), 3)
     heads["flags"] = _COMPACT | _EMPTY * (counts == 0)
     heads["count"] = counts * ~is_set
@@ -168,63 +171,77 @@ def _coupon_form(coupons: pa.Array, lg_k: int, layout: int) -> pa.Array:
     )
 
 
-def _register_form(coupons: Vector, lg_k: int) -> bytes:
-    """An HLL_8 sketch that is marked as a union's result, so it needs no running estimate."""
-    registers = np.zeros(1 << lg_k, np.uint8)
-    registers[coupons & (len(registers) - 1)] = coupons >> SLOT_BITS
-    counts = np.bincount(registers, minlength=64)
-    inverse_powers = counts * 0.5 ** np.arange(64)
-    mode = LAYOUTS.index("HLL_8") << 2 | _REGISTERS
-    head = bytes(
-        [_REGISTERS_AT // 4, _VERSION, _FAMILY, lg_k, 0, _COMPACT | _OUT_OF_ORDER, 0, mode]
+def _register_form(coupons: pa.Array, lg_ks: Vector) -> pa.Array:
+    """HLL_8 sketches that are marked as results of unions, so they need no running estimate."""
+    offsets, entries = cols.list_parts(coupons)
+    starts = cols.offsets_from(1 << lg_ks)
+    registers, sums = np.zeros(starts[-1], np.uint8), np.zeros((len(lg_ks), 2))
+    _fill_registers(offsets, cols.numbers(entries), starts, registers, sums)
+    heads, tallies = _heads(len(lg_ks)), np.zeros(len(lg_ks), _TALLIES)
+    heads["ints"], heads["lg_k"], heads["flags"] = (
+        _REGISTERS_AT // 4,
+        lg_ks,
+        _COMPACT | _OUT_OF_ORDER,
     )
-    sums = inverse_powers[:32].sum(), inverse_powers[32:].sum()
-    return head + struct.pack("<dddII", 0, *sums, counts[0], 0) + registers.tobytes()
+    heads["mode"] = LAYOUTS.index("HLL_8") << 2 | _REGISTERS
+    tallies["zeros"] = np.diff(starts) - np.diff(offsets)
+    tallies["below_32"], tallies["from_32"] = sums[:, 0] + tallies["zeros"], sums[:, 1]
+    pieces = blobs.of_records(heads), blobs.of_records(tallies), blobs.of_lists(starts, registers)
+    return blobs.joined(*pieces)
+
+
+def _heads(count: int) -> Vector:
+    heads = np.zeros(count, _HEAD)
+    heads["version"], heads["family"] = _VERSION, _FAMILY
+    return heads
 
 
 @kernel
-def _distinct(coupons: Vector, most: int, table: Vector, kept: Vector) -> int:
-    """Copy the distinct coupons, and stop at one more than `most`."""
-    size = 4
-    while size < 4 * min(len(coupons), most):
-        size *= 2
-    table[:size] = 0
-    count = 0
-    for coupon in coupons:
-        at = coupon & (size - 1)
-        while table[at] and table[at] != coupon:
-            at = (at + 1) & (size - 1)
-        if not table[at]:
-            table[at] = kept[count] = coupon
-            count += 1
-            if count > most:
-                break
-    return count
+def _fill_registers(
+    offsets: Vector, coupons: Vector, starts: Vector, registers: Vector, sums: Vector
+) -> None:
+    for sketch in range(len(sums)):
+        low = high = 0.0
+        for at in range(offsets[sketch], offsets[sketch + 1]):
+            value, address = divmod(coupons[at], 1 << SLOT_BITS)
+            registers[starts[sketch] + address] = value
+            low += _INVERSE_POWERS[value] * (value < 32)
+            high += _INVERSE_POWERS[value] * (value >= 32)
+        sums[sketch, 0], sums[sketch, 1] = low, high
 
 
 @kernel
 def _unite(
     offsets: Vector, coupons: Vector, lg_k: int, most: int, bits: Vector
 ) -> tuple[Vector, Vector]:
-    """Each group's coupons without repeats, folded if need be, in which case `bits` is lowered."""
-    ends, kept = np.zeros(len(offsets), np.int64), np.empty(len(coupons), np.int64)
-    table, registers = np.empty(8 * most, np.int64), np.zeros(1 << lg_k, np.uint8)
+    """Each group's coupons without repeats; folded, which lowers `bits`, if more than `most`."""
+    ends, kept = np.zeros(len(offsets), np.int64), np.empty(len(coupons) + 1, np.int64)
+    registers = np.zeros(1 << lg_k, np.uint8)
+    # An entry is a coupon below its group's number, so the table never needs clearing.
+    table, last = np.full(2 << lg_k, -1), np.uint64((2 << lg_k) - 1)
     for group in range(len(bits)):
-        own, end = coupons[offsets[group] : offsets[group + 1]], ends[group]
+        start, stop, end = offsets[group], offsets[group + 1], ends[group]
         if bits[group] == SLOT_BITS:
-            count = _distinct(own, most, table, kept[end:])
-            if count <= most:
-                ends[group + 1] = end + count
-                continue
-        bits[group] = min(bits[group], lg_k)
-        mask = np.uint64((1 << bits[group]) - 1)
-        for coupon in own:
-            slot = np.uint64(coupon) & mask
-            registers[slot] = max(registers[slot], coupon >> SLOT_BITS)
-        for address in range(1 << bits[group]):
-            if registers[address]:
-                kept[end] = np.int64(registers[address]) << SLOT_BITS | address
+            for row in range(start, stop):
+                coupon = coupons[np.uint64(row)]
+                entry, at = group << 32 | coupon, np.uint64(coupon) & last
+                while table[at] >> 32 == group and table[at] != entry:
+                    at = (at + np.uint64(1)) & last
+                kept[np.uint64(end)] = coupon
+                end += table[at] != entry
+                table[at] = entry
+                if end - ends[group] > most:
+                    break
+        if bits[group] < SLOT_BITS or end - ends[group] > most:
+            bits[group], end = min(bits[group], lg_k), ends[group]
+            mask = np.uint64((1 << bits[group]) - 1)
+            for row in range(start, stop):
+                coupon = coupons[np.uint64(row)]
+                at = np.uint64(coupon) & mask
+                registers[at] = max(registers[at], coupon >> SLOT_BITS)
+            for address in range(1 << bits[group]):
+                kept[np.uint64(end)] = np.int64(registers[address]) << SLOT_BITS | address
+                end += registers[address] > 0
                 registers[address] = 0
-                end += 1
         ends[group + 1] = end
     return ends, kept[: ends[-1]].copy()

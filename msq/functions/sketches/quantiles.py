@@ -203,10 +203,10 @@ class Quantiles(Reduction):
                 np.concatenate([Grouping.of_lengths(pairs).ids, block_ids[here]]), owners.count
             )
             pairs, odd = np.divmod(holders.sizes, 2)
-            stays = _leading(odd, holders.sizes)
-            kept.append(stack[holders.order[stays]].ravel())
+            order, stays = holders.gathered(np.arange(len(stack))), _leading(odd, holders.sizes)
+            kept.append(stack[order[stays]].ravel())
             kept_ids.append(Grouping.of_lengths(odd * self.k).ids)
-            carried, level = stack[holders.order[~stays]], level + 1
+            carried, level = stack[order[~stays]], level + 1
         result = Grouping(np.concatenate(kept_ids), owners.count)
         return cols.from_list_parts(result.offsets, doubles(result.gathered(np.concatenate(kept))))
 

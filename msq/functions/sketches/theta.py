@@ -8,7 +8,7 @@ import pyarrow as pa
 from msq.functions.aggregates import blobs
 from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.lists import elements_of, sorted_lists
-from msq.functions.aggregates.reduction import Columns, Reduction, read_only
+from msq.functions.aggregates.reduction import Columns, Reduction
 from msq.functions.aggregates.sums import doubles, integers
 from msq.functions.operands import MAX_BIGINT
 from msq.functions.sketches.hashing import hashed
@@ -59,9 +59,7 @@ class Theta(Reduction):
         return self._united(cols.numbers(hashes), owners, bounds)
 
     def _united(self, hashes: Vector, owners: Grouping, bounds: Vector) -> Columns:
-        offsets, kept = _least(
-            owners.offsets, read_only(owners.gathered(hashes)), self.size, bounds
-        )
+        offsets, kept = _least(owners.offsets, owners.gathered(hashes), self.size, bounds)
         return [cols.from_list_parts(offsets, integers(kept)), integers(bounds)]
 
 
@@ -118,47 +116,40 @@ def parsed(sketches: pa.Array) -> Columns:
 
 
 @kernel
-def _distinct_below(hashes: Vector, bound: int, table: Vector, kept: Vector) -> int:
-    passed = 0
-    for value in hashes:
-        kept[np.uint64(passed)] = value
-        passed += (value > 0) & (value < bound)
-    size = 2
-    while size < 2 * passed:
-        size *= 2
-    table[:size] = 0
-    count = 0
-    for value in kept[:passed]:
-        at = value & (size - 1)
-        while table[at] and table[at] != value:
-            at = (at + 1) & (size - 1)
-        if not table[at]:
-            table[at] = kept[count] = value
-            count += 1
-    return count
-
-
-@kernel
 def _least(offsets: Vector, hashes: Vector, size: int, bounds: Vector) -> tuple[Vector, Vector]:
     """At most `size` of each group's least hashes. If there are more, its bound is lowered."""
     ends, kept = np.zeros(len(offsets), np.int64), np.empty(len(hashes), np.int64)
-    table = np.empty(2, np.int64)
+    table = np.empty(8 * (np.diff(offsets).max() if len(bounds) else 0) + 4, np.int64)
     for group in range(len(bounds)):
-        own, end = hashes[offsets[group] : offsets[group + 1]], ends[group]
-        if len(table) < 4 * len(own):
-            table = np.empty(8 * len(own), np.int64)
+        start, stop, first = offsets[group], offsets[group + 1], ends[group]
         # Hashes are uniform, so unless values repeat, this share of the range holds enough.
-        share = 1.1 * (size + 16) / max(len(own), 1)
+        share = 1.1 * (size + 16) / max(stop - start, 1)
         while True:
             bound = int(bounds[group] * share) if share < 0.99 else bounds[group]
-            count = _distinct_below(own, bound, table, kept[end:])
-            if count > size or bound == bounds[group]:
+            passed = end = first
+            for row in range(start, stop):
+                kept[np.uint64(passed)] = value = hashes[np.uint64(row)]
+                passed += (value > 0) & (value < bound)
+            places = 4
+            while places < 4 * (passed - first):
+                places *= 2
+            for place in range(places):
+                table[place] = 0
+            last = np.uint64(places - 1)
+            for row in range(first, passed):
+                kept[np.uint64(end)] = value = kept[np.uint64(row)]
+                at = np.uint64(value) & last
+                while (table[at] != 0) & (table[at] != value):
+                    at = (at + np.uint64(1)) & last
+                end += table[at] == 0
+                table[at] = value
+            if end - first > size or bound == bounds[group]:
                 break
-            share *= max(2.0, 1.2 * size / (count + 1))
-        if count > size:
-            ordered = np.partition(kept[end : end + count], size)
-            for at in range(size):
-                kept[end + at] = ordered[at]
-            count, bounds[group] = size, ordered[size]
-        ends[group + 1] = end + count
+            share *= max(2.0, 1.2 * size / (end - first + 1))
+        if end - first > size:
+            ordered = np.partition(kept[first:end], size)
+            for place in range(size):
+                kept[first + place] = ordered[place]
+            end, bounds[group] = first + size, ordered[size]
+        ends[group + 1] = end
     return ends, kept[: ends[-1]].copy()

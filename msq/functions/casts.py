@@ -9,7 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from msq.functions import number_text
-from msq.functions.operands import MAX_BIGINT, MIN_BIGINT, any_row, both, column_of, overflow
+from msq.functions.operands import (
+    MAX_BIGINT,
+    MIN_BIGINT,
+    any_row,
+    both,
+    column_of,
+    overflow,
+    rebased,
+)
 from msq.functions.parameters import ANY, Constant, Optional
 from msq.functions.registry import Conversion, conversion, conversion_for, scalar
 from msq.plan.expr import Call
@@ -185,7 +193,7 @@ def _spell_boolean(flag: pa.Array) -> pa.Array:
 
 @conversion(VARCHAR, BOOLEAN)
 def _says_true(text: pa.Array) -> pa.Array:
-    return pc.equal(pc.ascii_lower(text), "true")
+    return pc.equal(pc.ascii_lower(rebased(text)), "true")
 
 
 conversion(BIGINT, VARCHAR)(number_text.integer_text)

@@ -54,7 +54,7 @@ def comparable(operator: str, args: Sequence[Expr], session: Session) -> Expr | 
 
 def _lists_or_json(left: Expr, right: Expr, session: Session) -> Sequence[Expr]:
     if left.type.element and right.type.element:
-        return [cast(side, _compared_as(left, right), session) for side in (left, right)]
+        return [cast(side, _compared_as(left, right, session), session) for side in (left, right)]
     if left.type.is_array or right.type.is_array:
         raise invalid(
             f"{left.type} cannot be compared with {right.type}. "
@@ -65,20 +65,27 @@ def _lists_or_json(left: Expr, right: Expr, session: Session) -> Sequence[Expr]:
     return left, right
 
 
-def _compared_as(left: Expr, right: Expr) -> SqlType:
-    elements = {left.type.element, right.type.element}
-    numbers = [element for element in elements if element and element.is_number]
-    if VARCHAR in elements and numbers:
-        constant = next((side for side in (left, right) if isinstance(side, Literal)), None)
-        if constant is None or constant.type.element == VARCHAR:
-            return array_of(DOUBLE)
+def _compared_as(left: Expr, right: Expr, session: Session) -> SqlType:
+    """Text beside numbers is read as numbers only if none of it would turn into NULL."""
+    for text, other in ((left, right), (right, left)):
+        is_text = isinstance(text, Literal) and text.type.element == VARCHAR
+        if is_text and other.type.element in (BIGINT, FLOAT, DOUBLE):
+            numbers = cast(text, array_of(DOUBLE), session)
+            if _nulls_in(numbers) == _nulls_in(text):
+                return numbers.type
     return common_type([left.type, right.type])
+
+
+def _nulls_in(array: Expr) -> int:
+    values = array.value if isinstance(array, Literal) else None
+    return values.count(None) if isinstance(values, tuple) else 0
 
 
 def _against_literal(operator: str, side: Expr, given: Literal, session: Session) -> Expr | None:
     target = side.type
     if target == VARCHAR:
-        return None
+        is_equality = operator in ("=", "<>") and given.type.is_number
+        return _text_equals_number(operator, side, given, session) if is_equality else None
     if given.type == VARCHAR:
         return call(operator, [side, _read_as(given, target, session)], session)
     if given.type == DATE or (given.type, target) == (BOOLEAN, DATE):
@@ -101,6 +108,13 @@ def _against_literal(operator: str, side: Expr, given: Literal, session: Session
     whole = _floor_within(number.value, low, high)
     near = Literal(bool(whole) if target == BOOLEAN else whole, target)
     return _beside(operator, side, near, _order(number.value, whole), session)
+
+
+def _text_equals_number(operator: str, text: Expr, number: Literal, session: Session) -> Expr:
+    """As in Druid, text that is no number is known to differ from one."""
+    if number.type == BIGINT and not _is_small(number):
+        return call(operator, [text, cast(number, VARCHAR, session)], session)
+    return call(operator, [call("NUMBER OR NAN", [text], session), number], session)
 
 
 def _read_as(text: Literal, target: SqlType, session: Session) -> Expr:

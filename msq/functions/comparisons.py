@@ -27,7 +27,7 @@ from msq.functions.registry import scalar
 from msq.plan.expr import Call, Expr, Literal
 from segments import columns
 from segments.kernel import Vector
-from segments.types import BIGINT, BOOLEAN, VARCHAR
+from segments.types import BIGINT, BOOLEAN, DOUBLE, VARCHAR
 
 if TYPE_CHECKING:
     from msq.session import Session
@@ -114,7 +114,8 @@ _register(
     "=",
     """Whether two values are equal. NaN equals NaN, and -0.0 equals 0.0.
 
-    Text beside a number or a time is read as one. Arrays compare element by element.
+    Text beside a number or a time is read as one. If it is not one, it differs from a constant
+    number, and other comparisons with it give NULL. Arrays compare element by element.
     """,
 )
 _register("<>", "Whether two values differ. Also written `!=`.")
@@ -155,6 +156,11 @@ def not_distinct(x: Operand, y: Operand) -> pa.Array:
         return equal
     both_null = values_of(pc.is_null(x)) & values_of(pc.is_null(y))
     return columns.from_numbers(columns.truth(equal) | both_null, _BOOL)
+
+
+@scalar("NUMBER OR NAN", VARCHAR, DOUBLE, internal=True)
+def number_or_nan(text: pa.Array) -> pa.Array:
+    return column_of(columns.numbers(number_text.parse_double(text).fill_null(np.nan)), text)
 
 
 @scalar("COMPARE EXACTLY", (MaybeConstant(BIGINT), MaybeConstant(ANY)), BIGINT, internal=True)

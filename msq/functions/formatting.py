@@ -83,6 +83,9 @@ def string_format(session: Session, pattern: Literal, *value: Expr) -> Expr:
         if letter == "b":
             is_false = shown if shown.type == BOOLEAN else call("IS NULL", [shown], session)
             shown = call("IS TRUE" if shown.type == BOOLEAN else "NOT", [is_false], session)
+        elif shown.type.is_array:
+            listed = call("ARRAY_TO_STRING", [shown, Literal(", ", VARCHAR)], session)
+            shown = call("CONCAT", [Literal("[", VARCHAR), listed, Literal("]", VARCHAR)], session)
         shown = cast(shown, _READS_AS[letter], session)
         parts.append(call("FORMAT ONE", [shown, Literal(match[0], VARCHAR)], session))
     parts.append(Literal(pattern.value[done:], VARCHAR))

@@ -72,6 +72,14 @@ def column_of(values: Vector, *operands: Operand) -> pa.Array:
     return columns.from_numbers(values, pa.from_numpy_dtype(values.dtype), all_valid(*operands))
 
 
+def rebased(text: pa.Array) -> pa.Array:
+    """Text whose first offset is 0, without which Arrow's `ascii_upper` and `ascii_lower` err."""
+    offsets, data = columns.text_parts(text)
+    if not offsets[0]:
+        return text
+    return columns.from_text_parts(offsets - offsets[0], data[offsets[0] :], columns.validity(text))
+
+
 def only_where(column: pa.Array, keep: Vector | None) -> pa.Array:
     """The column with NULL in the other rows. No value is copied."""
     valid = both(columns.validity(column), keep)

@@ -21,7 +21,7 @@ from msq.plan.expr import Call, Column, Expr, Literal
 from segments import columns
 from segments.batch import Batch
 from segments.kernel import Vector, kernel
-from segments.types import BOOLEAN, MULTI_VALUE, SqlType
+from segments.types import BOOLEAN, JSON, MULTI_VALUE, SqlType
 
 LONE_VALUE = "LONE VALUE"
 AS_TEXT = "VALUES AS TEXT"
@@ -43,7 +43,7 @@ def value_type(sql_type: SqlType) -> SqlType:
 def mapped_positions(call: Call) -> list[int]:
     """Which arguments the call takes value by value."""
     positions = [at for at, arg in enumerate(call.args) if is_multi(arg.type)]
-    if not positions or (call.function == "CAST" and call.type.is_array):
+    if not positions or (call.function == "CAST" and (call.type.is_array or call.type == JSON)):
         return []
     parameters = function(call.function).parameters_for(len(call.args))
     return [

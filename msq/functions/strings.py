@@ -22,6 +22,7 @@ from msq.functions.operands import (
     invalid,
     is_constant,
     only_where,
+    rebased,
     values_of,
 )
 from msq.functions.parameters import MaybeConstant, OneOrMore, Optional
@@ -143,14 +144,14 @@ def length_of(text: pa.Array) -> pa.Array:
 @scalar("LOWER", VARCHAR, VARCHAR)
 def lower(text: pa.Array) -> pa.Array:
     """The text in lower case."""
-    return pc.ascii_lower(text) if _is_ascii(*parts_of(text)) else pc.utf8_lower(text)
+    return pc.ascii_lower(rebased(text)) if _is_ascii(*parts_of(text)) else pc.utf8_lower(text)
 
 
 @scalar("UPPER", VARCHAR, VARCHAR)
 def upper(text: pa.Array) -> pa.Array:
     """The text in upper case."""
     if _is_ascii(*parts_of(text)):
-        return pc.ascii_upper(text)
+        return pc.ascii_upper(rebased(text))
     return pc.utf8_upper(replace(text, _or(None, "ß"), _or(None, "SS")))
 
 

@@ -120,3 +120,15 @@ def test_nested_cases_try_a_failing_branch_only_a_few_times(measured):
     with pytest.raises(Error, match="length of 0 or more"):
         Evaluator().evaluate(expr, batch)
     assert len(measured) < 20
+
+
+def test_text_whose_offsets_do_not_start_at_zero():
+    offsets, data = columns.text_parts(words("skipped", "True", "no"))
+    batch = Batch({TEXT.name: columns.from_text_parts(offsets[1:], data)}, 2)
+    exprs = [sql("UPPER", TEXT), sql("LOWER", TEXT), sql("NOT", TEXT), sql("REVERSE", TEXT)]
+    assert [column.to_pylist() for column in Evaluator().evaluate_all(exprs, batch)] == [
+        ["TRUE", "NO"],
+        ["true", "no"],
+        [False, True],
+        ["eurT", "on"],
+    ]

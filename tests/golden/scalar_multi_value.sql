@@ -22,6 +22,8 @@ SELECT CASE WHEN a = 'x' THEN 'found' ELSE a END, CASE WHEN a = 'x' THEN 1 ELSE 
 --> [["z"], 0]
 --> [null, 0]
 
+SELECT TO_JSON_STRING(a) FROM t WHERE id = 1;
+--> ["[\"x\",\"yy\"]"]
 SELECT CAST(n AS BIGINT) FROM t WHERE id > 1 ORDER BY id;
 --> [3]
 --> [null]

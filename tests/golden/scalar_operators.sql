@@ -32,13 +32,15 @@ SELECT NULL AND FALSE, NULL AND TRUE, NULL OR TRUE, NOT NULL, NULL = NULL, NULL 
 --> [false, null, true, null, null, true]
 SELECT s = 12, s IN (12, 'a'), s IS NOT DISTINCT FROM 12, y IS DISTINCT FROM 0.5, x NOT IN (1, NULL)
 FROM t ORDER BY id;
---> [null, true, false, true, null]
+--> [false, true, false, true, null]
 --> [true, true, true, true, null]
 --> [null, null, false, true, null]
 SELECT CAST(0.1 AS FLOAT) * id > 0, CAST(id / 10.0 AS FLOAT) = 0.1 FROM t WHERE id = 1;
 --> [true, true]
 SELECT ARRAY[1, NULL] < ARRAY[1, 0], ARRAY[1, NULL] = ARRAY[1.0, NULL], ARRAY[2] > ARRAY[1, 9], ARRAY[1] < ARRAY[1, NULL];
 --> [true, true, true, true]
+SELECT ARRAY[s] = ARRAY[CAST(NULL AS BIGINT)], ARRAY[x] = ARRAY['6.0'], s NOT IN ('b', 7) FROM t WHERE id = 1;
+--> [false, true, true]
 SELECT ARRAY[x] = x FROM t;
 --> error InvalidInput: cannot be compared
 SELECT UPPER(ARRAY[s]) FROM t;

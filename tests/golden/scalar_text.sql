@@ -52,6 +52,8 @@ SELECT STRING_FORMAT('%s|%5s|%-3s|%.1S|%s', 1.0, 'ab', 'c', 'de', NULL), STRING_
 --> ["1.0|   ab|c  |D|null", "b a a 100%"]
 SELECT STRING_FORMAT('%,d %05d %+d %X %o %b %b', 1234567, -42, 7, 255, 8, NULL, 'x'), STRING_FORMAT('%f %.1f %.2e', 1, 0.25, 9999.0);
 --> ["1,234,567 -0042 +7 FF 10 false true", "1.000000 0.3 1.00e+04"]
+SELECT STRING_FORMAT('%s!', ARRAY[1, NULL]);
+--> ["[1, null]!"]
 SELECT STRING_FORMAT('%s %s', 'a');
 --> error InvalidInput: no value for %s
 SELECT STRING_FORMAT('%tY', 1);

@@ -60,8 +60,10 @@ _OF_DATE: dict[str, Callable[[Vector], Vector]] = {
 _UNITS = {name: name for name in ("EPOCH", *_OF_CLOCK, *_OF_DATE)}
 
 
-def _date_only_for_its_parts(args: Sequence[Expr], session: Session) -> Sequence[Expr]:
+def _date_only_for_its_parts(args: Sequence[Expr], session: Session) -> Expr | Sequence[Expr]:
     time, unit, *zone = args
+    if isinstance(unit, Literal) and unit.value is None:
+        return Literal(None, BIGINT)
     if time.type == DATE and (zone or text_of(unit).upper() not in _OF_DATE):
         return [cast(time, TIMESTAMP, session), *args[1:]]
     return args

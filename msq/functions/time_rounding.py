@@ -78,4 +78,6 @@ def date_trunc(session: Session, unit: Expr, time: Expr) -> Expr:
 
     As in Druid, decades, centuries and millennia count from 1970.
     """
+    if unit == Literal(None, VARCHAR):
+        return Literal(None, TIMESTAMP)
     return call("TIME_FLOOR", [time, text_literal(unit_named(text_of(unit), _UNITS))], session)

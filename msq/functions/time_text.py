@@ -96,6 +96,8 @@ def _format(pattern: str | None, time: pa.Array, zone: str) -> pa.Array:
 @macro("TIME_IN_INTERVAL", (TIME_OR_DATE, Constant(VARCHAR)), BOOLEAN)
 def time_in_interval(session: Session, time: Expr, interval: Expr) -> Expr:
     """Whether `time` is in `'start/end'`, `'start/period'` or `'period/end'`, less its end."""
+    if interval == Literal(None, VARCHAR):
+        return Literal(None, BOOLEAN)
     start, end = _ends_of(text_of(interval), session.settings.sql_time_zone)
     after = call(">=", [time, Literal(start, TIMESTAMP)], session)
     return call("AND", [after, call("<", [time, Literal(end, TIMESTAMP)], session)], session)

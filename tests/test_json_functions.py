@@ -7,10 +7,11 @@ from itertools import pairwise
 import pyarrow as pa
 import pytest
 from json_samples import KEYS, compact, random_object, random_value, spelled
-from support import load, rows, value
+from support import fails, load, rows, value
 
 from segments.json.paths import format_path
 from segments.json.splitting import MAX_PATHS
+from segments.json.values import MAX_DEPTH
 
 
 def store(db, name, texts, first_id=0):
@@ -160,3 +161,37 @@ def test_a_path_above_a_union_or_a_grouping_is_computed(db):
     )
     assert value(db, f"SELECT SUM(JSON_VALUE(j, '$.n')) FROM ({union})") == 6
     assert value(db, "SELECT SUM(JSON_VALUE(j, '$.n')) FROM (SELECT DISTINCT j FROM t)") == 3
+
+
+def test_values_at_the_nesting_limit_work_and_deeper_ones_are_refused(db):
+    deepest = '{"a":' * MAX_DEPTH + "1" + "}" * MAX_DEPTH
+    store(db, "t", [deepest])
+    path = "$" + ".a" * MAX_DEPTH
+    query = f"SELECT JSON_VALUE(j, '{path}'), JSON_PATHS(j), JSON_MERGE(j, j) FROM t"
+    assert rows(db, query) == [("1", [path], deepest)]
+    deeper = "INSERT INTO t SELECT id, JSON_OBJECT('a' : j) AS j FROM t PARTITIONED BY ALL"
+    assert "nested more than 1,000 deep" in fails(db, deeper).message
+
+
+def test_a_large_column_is_split_in_pieces_and_indexed(db):
+    count = 40_000
+    documents = [
+        {"id": row, "pad": "x" * 60, "user": {"city": f"city {row % 97}"}, "odd": row % 2 or None}
+        for row in range(count)
+    ]
+    store_segments(db, "t", [documents])
+    query = """
+        SELECT COUNT(*), SUM(JSON_VALUE(j, '$.id' RETURNING BIGINT)), COUNT(JSON_VALUE(j, '$.odd'))
+        FROM t WHERE JSON_VALUE(j, '$.user.city') = 'city 5'"""
+    ids = range(5, count, 97)
+    assert rows(db, query) == [(len(ids), sum(ids), sum(row % 2 for row in ids))]
+    again = "SELECT JSON_MERGE(j, '{}'), ARRAY_LENGTH(JSON_PATHS(j)) FROM t ORDER BY id"
+    assert rows(db, again) == [(compact(document), 4) for document in documents]
+
+
+def test_rewritten_segments_keep_their_subcolumns(db, monkeypatch):
+    store_segments(db, "t", [[{"n": 1}, {"n": 2}], [{"n": 4}, {"n": "8"}]])
+    db.sql("DELETE FROM t WHERE JSON_VALUE(j, '$.n') = 2")
+    db.sql("ALTER TABLE t RENAME COLUMN j TO k")
+    monkeypatch.delattr("segments.json.scanner.scan")
+    assert value(db, "SELECT SUM(JSON_VALUE(k, '$.n' RETURNING BIGINT)) FROM t") == 13

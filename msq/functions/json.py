@@ -146,7 +146,7 @@ def json_paths(json: pa.Array) -> pa.Array:
 
     A value that is itself a scalar, or NULL, has the one path `$`.
     """
-    return trees.leaf_paths(Values.stored(json))
+    return trees.leaf_paths(json)
 
 
 def _typed_members(args: Sequence[Expr], session: Session) -> Expr | Sequence[Expr]:

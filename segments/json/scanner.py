@@ -30,7 +30,7 @@ OTHER_FIELDS = 32  # The object has a key that was not asked for.
 # How values follow each other. SPANS are given as cells; ITEMS end with a comma or a bracket.
 LINES, VALUES, ITEMS, SPANS = range(4)
 # What a scan has done so far, as places in its `progress` array.
-POSITION, ROWS, CHILDREN, FAULTS, ENDED = range(5)
+POSITION, ROWS, FAULTS, ENDED, PROGRESS_LENGTH = range(5)
 
 _NO_VALUE, _NO_KEY, _NO_COLON, _NO_COMMA, _BAD_STRING, _BAD_NUMBER, _TOO_DEEP, _EXTRA = range(1, 9)
 REASONS = {
@@ -317,10 +317,12 @@ def _value(
     stack: Vector,
     cells: Vector,
     row: int,
+    element: int,
     listed: int,
 ) -> tuple[int, int, int]:
     """Scan any value as `_scalar` does, noting its children. Also gives the new `listed`.
 
+    An array's first element goes to the field `element`, if there is one, and so on upwards.
     Each turn reads one value, after its key if it has one, and then any brackets that close.
     """
     depth = closer = flags = earlier_flags = key = key_tag = slot = 0
@@ -361,6 +363,8 @@ def _value(
                     return colon, -_NO_COLON, listed
             at = _after_blanks(data, colon + 1, stop, newline)
             flags |= UNTIDY if at > end + 1 else 0
+        elif depth == 1:
+            field, element = element if element < len(cells) else -1, element + 1
         if depth == 1:
             child, earlier_flags, flags = at, earlier_flags | flags, 0
 
@@ -423,14 +427,16 @@ def scan(
     stack: Vector,
     wholes: Vector,
     cells: Vector,
+    first_indexes: Vector,
     child_ends: Vector,
     faults: Vector,
     progress: Vector,
 ) -> None:
     """Scan values until the input, `wholes` or `faults` runs out.
 
-    `wholes[row]` gets the value, and `cells[field, row]` its fields. If `child_ends` is not empty,
-    `cells[0]` and `cells[1]` list all keys and children instead; what does not fit is only counted.
+    `wholes[row]` gets the value, and `cells[field, row]` its named fields, or its elements from
+    `first_indexes[row]` on. If `child_ends` is not empty, `cells[0]` and `cells[1]` list all keys
+    and children instead; what does not fit is only counted.
     A fault is (start, stop, position, reason). `key_text` is a read-only view of `key_buffer`.
     """
     at, stop, row, fault_count = progress[POSITION], len(data), progress[ROWS], 0
@@ -448,9 +454,11 @@ def scan(
         at = start = _after_blanks(data, at, stop, int(np.int64(_NEWLINE)))
         if at == stop and layout != SPANS:
             break
+        element = -first_indexes[row] if len(first_indexes) else len(cells)
         at, kind, listed = _value(
-            data, at, stop, newline, names, table, key_buffer, key_text, stack, cells, row, listed
-        )
+            data, at, stop, newline, names, table, key_buffer, key_text, stack, cells, row,
+            element, listed,
+        )  # fmt: skip
         tag, fault = at - start << 8 | kind, max(-kind, 0)
         cut = at + _LONGEST_TOKEN > stop if fault else at == stop and kind & KIND_BITS < STRING
         if not fault and layout != VALUES:
@@ -487,5 +495,4 @@ def scan(
         at = end
         if fault and layout != SPANS and (layout != LINES or fault_count == len(faults)):
             break
-    progress[POSITION], progress[ROWS] = at, row
-    progress[CHILDREN], progress[FAULTS] = listed, fault_count
+    progress[POSITION], progress[ROWS], progress[FAULTS] = at, row, fault_count

@@ -172,6 +172,7 @@ class _Splitter:
             self.is_complete &= not (skips_scalars or values.has_other_fields.any())
         below: dict[str | int, Values] = dict(fields.items())
         if indexes := self._indexes[path]:
-            below |= zip(indexes, values.indexed(indexes), strict=True)
+            elements = values.indexed(0, max(indexes) + 1)
+            below |= {index: elements[index] for index in indexes}
         for step, child in below.items():
             self._visit((*path, step), child)

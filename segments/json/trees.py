@@ -1,6 +1,9 @@
 """Work on whole JSON values, done for all rows one level of nesting at a time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +18,20 @@ from segments.keys import group_rows
 from segments.sorting import sort_order
 
 _TEXT = pa.large_string()
+_PIECE_BYTES = 1 << 21
+
+
+def _in_pieces(work: Callable[..., pa.Array]) -> Callable[..., pa.Array]:
+    """Work that takes many times its input's memory is given a little text at a time."""
+
+    @wraps(work)
+    def whole(*texts: pa.Array) -> pa.Array:
+        marks = sum(map(columns.offsets_of, texts), np.int64(0)) // _PIECE_BYTES
+        cuts = [0, *(np.flatnonzero(np.diff(marks)[:-1]) + 1).tolist(), len(texts[0])]
+        pieces = (work(*(text[start:stop] for text in texts)) for start, stop in pairwise(cuts))
+        return pa.concat_arrays(list(pieces))
+
+    return whole
 
 
 def _owners_of(offsets: Vector) -> Vector:
@@ -78,9 +95,10 @@ def keys_of(values: Values) -> pa.Array:
     return columns.from_list_parts(offsets, children.keys, values.are(Kind.ARRAY, Kind.OBJECT))
 
 
-def leaf_paths(values: Values) -> pa.Array:
+@_in_pieces
+def leaf_paths(column: pa.Array) -> pa.Array:
     """For each value, the paths of its scalars and of its arrays that hold nothing but scalars."""
-    count = len(values)
+    values, count = Values.stored(column), len(column)
     rows, paths = np.arange(count), pa.repeat(pa.scalar("$", _TEXT), count)
     hashes = np.ones(count, np.uint32)
     levels = []
@@ -132,9 +150,10 @@ def _hash_set_order(rows: Vector, hashes: Vector, counts: Vector) -> Vector:
     """Druid lists a value's paths as Java's HashSet does: by bucket, then as they were added."""
     buckets = 1 << np.ceil(np.log2(np.maximum(counts / 0.75, 16))).astype(np.int64)
     places = columns.offsets_from(buckets)[rows] + ((hashes ^ hashes >> 16) & buckets[rows] - 1)
-    return sort_order([columns.from_numbers(places, pa.int64())], len(rows))
+    return np.asarray(sort_order([columns.from_numbers(places, pa.int64())], len(rows)))
 
 
+@_in_pieces
 def merged(first: pa.Array, second: pa.Array) -> pa.Array:
     """Objects are merged key by key and arrays are joined. Elsewhere the second value wins."""
     levels: list[_Merge] = []

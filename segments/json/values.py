@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -49,12 +49,13 @@ class Malformed(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Values:
     """Valid JSON values. Nothing is copied until a column is asked for."""
 
     data: Vector
     cells: Vector  # As the scanner writes them.
+    _kinds: Vector | None = field(default=None, init=False)
 
     @staticmethod
     def parse(column: pa.Array) -> Values:
@@ -88,9 +89,11 @@ class Values:
     def __len__(self) -> int:
         return len(self.cells)
 
-    @cached_property
+    @property
     def kinds(self) -> Vector:
-        return self.cells[:, 1].astype(np.uint8) & np.uint8(scanner.KIND_BITS)
+        if self._kinds is None:  # Before Python 3.12, cached_property makes all threads queue.
+            self._kinds = self.cells[:, 1].astype(np.uint8) & np.uint8(scanner.KIND_BITS)
+        return self._kinds
 
     @property
     def starts(self) -> Vector:
@@ -178,12 +181,15 @@ class Values:
         )
         return Values(self.data, whole), scan.fields()
 
-    def indexed(self, indexes: Sequence[int]) -> list[Values]:
-        """The elements of arrays at each index. A negative one counts from the end."""
-        offsets, elements = self.elements()
-        starts, stops = offsets[:-1], offsets[1:]
-        places = ((stops if index < 0 else starts) + index for index in indexes)
-        return [elements.take(np.where((starts <= at) & (at < stops), at, -1)) for at in places]
+    def indexed(self, first: int, count: int = 1) -> list[Values]:
+        """The elements of arrays at so many indexes. A negative one counts from the end."""
+        arrays = self.where(self.are(Kind.ARRAY))
+        scan = Scan(self.data, arrays.cells.copy(), ())
+        scan.cells = np.zeros((count, len(self), 2), np.int64)
+        scan.first_indexes = np.full(len(self), first)
+        if first < 0:
+            scan.first_indexes += np.diff(arrays._listed(room=0).child_ends)
+        return [Values(self.data, cells) for cells in scan.checked().cells]
 
     def elements(self) -> tuple[Vector, Values]:
         """Offsets from 0, and the elements of arrays. Other values have none."""
@@ -197,26 +203,24 @@ class Values:
 
     def children(self) -> tuple[Vector, Values, Values]:
         """Offsets from 0, keys and values. The key of an array's element is MISSING."""
-        offsets = np.zeros(len(self) + 1, np.int64)
-        spans = self.where(self.kinds >= scanner.ARRAY).cells
-        # A first guess, since a second scan is needed only if it is too small.
-        room = int((spans[:, 1] >> 8).sum()) // 5 + 16
-        while True:
-            scan = Scan(self.data, spans.copy(), ())
-            scan.cells, scan.child_ends = np.empty((2, room, 2), np.int64), offsets
-            count = int(scan.checked().progress[scanner.CHILDREN])
-            if count <= room:
-                keys, values = scan.cells[:, :count]
-                return offsets, Values(self.data, keys), Values(self.data, values)
-            room = count
+        nested = self.where(self.kinds >= scanner.ARRAY)
+        # A guess, which spares a pass to count them unless it is too small.
+        scan = nested._listed(room=int((nested.cells[:, 1] >> 8).sum()) // 5)
+        count = int(scan.child_ends[-1])
+        keys, values = (scan if count <= scan.cells.shape[1] else nested._listed(count)).cells
+        return scan.child_ends, Values(self.data, keys[:count]), Values(self.data, values[:count])
+
+    def _listed(self, room: int) -> Scan:
+        scan = Scan(self.data, self.cells.copy(), ())
+        scan.cells = np.empty((2, room, 2), np.int64)
+        scan.child_ends = np.zeros(len(self) + 1, np.int64)
+        return scan.checked()
 
     def at(self, path: Path) -> Values:
         """What each value holds at a path."""
         found = self
         for step in path:
-            found = (
-                found.fields([step])[step] if isinstance(step, str) else found.indexed([step])[0]
-            )
+            found = found.fields([step])[step] if isinstance(step, str) else found.indexed(step)[0]
         return found
 
 
@@ -247,17 +251,17 @@ class Scan:
         self.names = tuple(dict.fromkeys(names))
         # Padded, or with 2**n rows the fields would all compete for the same lines of the cache.
         self.cells = np.zeros((len(self.names), len(wholes) + 12, 2), np.int64)
-        self.child_ends = np.empty(0, np.int64)
+        self.first_indexes = self.child_ends = np.empty(0, np.int64)
         self.faults = np.empty((faults, 4), np.int64)
-        self.progress = np.zeros(5, np.int64)
+        self.progress = np.zeros(scanner.PROGRESS_LENGTH, np.int64)
 
     def run(self, layout: int = scanner.SPANS, final: bool = True) -> Scan:
         names, table = _name_table(self.names)
         key_buffer = np.empty(6 * int(table[:, 1].max()) + 8, np.uint8)  # An escape is 6 bytes.
         scanner.scan(
             self.data, layout, final, names, table.copy(), key_buffer, read_only(key_buffer),
-            np.empty(MAX_DEPTH, np.uint8), self.wholes, self.cells, self.child_ends, self.faults,
-            self.progress,
+            np.empty(MAX_DEPTH, np.uint8), self.wholes, self.cells, self.first_indexes,
+            self.child_ends, self.faults, self.progress,
         )  # fmt: skip
         return self
 

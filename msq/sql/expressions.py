@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 
 from sqlglot import exp
 
 from msq.functions import call, cast
 from msq.functions.time_shifts import add_interval
-from msq.plan.expr import FALSE, TRUE, Expr, Literal
+from msq.plan.expr import FALSE, TRUE, Call, Expr, Literal, walk
 from msq.sql import calls, literals, subqueries, windows
 from msq.sql.mistakes import Blame, Mistake
 from msq.sql.relations import NO_RELATION, Context
@@ -26,6 +27,7 @@ from msq.sql.trees import (
 )
 from segments.types import BIGINT, BOOLEAN, DOUBLE, NULL, VARCHAR, SqlType, Value
 
+MAX_REPEATED_PARTS = 10_000
 COMPARISONS: dict[type, str] = {
     exp.EQ: "=",
     exp.NEQ: "<>",
@@ -158,11 +160,20 @@ def _column(node: Node, scope: Scope) -> Expr:
     return scope.column(node) if is_column else call(name.upper(), [], scope.session)
 
 
+def _repeated(node: Node, scope: Scope) -> Expr:
+    """An operand that the plan will hold several times. Nested, such copies would multiply."""
+    bound = bind_expression(node, scope)
+    if isinstance(bound, Call) and next(islice(walk(bound), MAX_REPEATED_PARTS, None), None):
+        raise Mistake(node, "This operand is too large to test. Select it in a subquery first.")
+    return bound
+
+
 def _row(node: Node, scope: Scope, width: int | None = None) -> list[Expr]:
     items = row_of(node)
     if not items or width not in (None, len(items)):
         raise Mistake(node, f"Expected a row of {width or 'some'} values, but found {len(items)}.")
-    return [bind_expression(item, scope) for item in items]
+    bind = _repeated if len(items) > 1 or isinstance(node.parent, exp.In) else bind_expression
+    return [bind(item, scope) for item in items]
 
 
 def _compare_rows(operator: str, left: list[Expr], right: list[Expr], scope: Scope) -> Expr:
@@ -223,7 +234,7 @@ def _is(node: Node, scope: Scope) -> Expr:
 def _between(node: Node, scope: Scope) -> Expr:
     allow(node, "this", "low", "high", "symmetric")
     session = scope.session
-    value, *ends = (bind_expression(node.args[key], scope) for key in ("this", "low", "high"))
+    value, *ends = (_repeated(node.args[key], scope) for key in ("this", "low", "high"))
 
     def within(low: Expr, high: Expr) -> Expr:
         tests = [call(">=", [value, low], session), call("<=", [value, high], session)]
@@ -245,7 +256,7 @@ def _like(node: Node, escape: list[Node], scope: Scope) -> Expr:
 def _case(node: Node, scope: Scope) -> Expr:
     if not node.args.get("ifs"):
         raise Mistake(node, "CASE needs a WHEN.")
-    subject = bind_expression(node.this, scope) if node.this else None
+    subject = _repeated(node.this, scope) if node.this else None
     args = []
     for branch in node.args["ifs"]:
         if subject is None:

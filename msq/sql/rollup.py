@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from msq.functions.aggregates import finalized, merge_rule, unfinalized
-from msq.plan.expr import AggregateCall, Column, Expr, columns_in, substitute
+from msq.plan.expr import AggregateCall, Column, Expr, columns_in
 from msq.plan.nodes import Aggregate, Filter, Limit, Plan, Project, Sort
 from msq.session import Session
 from msq.sql.relations import Relation, kept, projected
@@ -13,25 +13,28 @@ from msq.sql.statements import Rollup
 
 
 def as_stored(query: Relation, session: Session) -> tuple[Relation, Rollup | None]:
-    plan = query.plan
-    sources: list[Expr] = list(query.columns)
+    plan, projects = query.plan, []
     while isinstance(plan, Project | Filter | Sort | Limit):
         if isinstance(plan, Project):
-            by_name = {output.name: output.expr for output in plan.outputs}
-            sources = [substitute(source, by_name) for source in sources]
+            projects.append(plan)
         plan = plan.source
-    if not isinstance(plan, Aggregate) or not (plan.calls or plan.keys):
+    if not isinstance(plan, Aggregate):
         return query, None
+    # The columns that are an aggregate under another name, and those computed from keys alone.
     calls: dict[Expr, AggregateCall] = {call.column: call for call in plan.calls}
+    of_keys = {key.name for key in plan.keys}
+    for output in (output for project in reversed(projects) for output in project.outputs):
+        if output.expr in calls:
+            calls[output.column] = calls[output.expr]
+        elif columns_in(output.expr) <= of_keys:
+            of_keys.add(output.name)
     outputs: list[Expr] = list(query.columns)
     if session.settings.finalize_aggregations:
-        pairs = zip(outputs, sources, strict=True)
-        outputs = [finalized(each, session) if source in calls else each for each, source in pairs]
+        outputs = [finalized(each, session) if each in calls else each for each in outputs]
         return projected(query.plan, query.names, outputs, session), None
 
-    keys = {key.name for key in plan.keys}
     states, dimensions, aggregators = [], [], []
-    for at, (name, source) in enumerate(zip(query.names, sources, strict=True)):
+    for at, (name, source) in enumerate(zip(query.names, query.columns, strict=True)):
         if source in calls:
             state = unfinalized(calls[source])
             if state != calls[source]:
@@ -39,10 +42,10 @@ def as_stored(query: Relation, session: Session) -> tuple[Relation, Rollup | Non
                 outputs[at] = states[-1].column
             if (rule := merge_rule(state)) is not None:
                 aggregators.append((name, rule))
-        elif columns_in(source) <= keys:
+        elif source.name in of_keys:
             dimensions.append(name)
     stored = projected(_with_calls(query.plan, tuple(states)), query.names, outputs, session)
-    is_rollup = len(dimensions) + len(aggregators) == len(sources)
+    is_rollup = len(dimensions) + len(aggregators) == len(outputs)
     return stored, Rollup(tuple(dimensions), tuple(aggregators)) if is_rollup else None
 
 

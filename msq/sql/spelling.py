@@ -237,7 +237,8 @@ class _Speller:
 
     def _adds_nothing(self, word: str, following: str) -> bool:
         if word == "KEY" and self.levels[-1].function == "JSON_OBJECT":
-            return self.previous in (T.L_PAREN, T.COMMA) and following not in (":", ",", ")")
+            before = word_of(self.cursor.peek(-2))
+            return before in ("(", ",") and following not in (":", ",", ")")
         return word == "LIMIT" and self.cursor.take("ALL") is not None
 
     def _is_keyword(self, word: str, following: str) -> bool:

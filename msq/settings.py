@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from segments.calendar import zone_named
 from segments.errors import Error, suggestion
 
 _Count = Annotated[int, Meta(ge=1, le=2**63 - 1)]
@@ -54,6 +55,8 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
                 changes[field.name] = msgspec.convert(value, field.type, strict=False)
             except msgspec.ValidationError as error:
                 raise Error("InvalidInput", f'"{key}" cannot be {value!r}: {error}.') from None
+        if "sql_time_zone" in changes:
+            zone_named(changes["sql_time_zone"])
         return msgspec.structs.replace(self, **changes)
 
 

@@ -117,7 +117,7 @@ def load_duckdb(connection, source, layout, repeat):
         warm=False,
     )
     used = connection.sql("SELECT used_blocks * block_size FROM pragma_database_size()")
-    return seconds, used.fetchone()[0], connection.sql(TOTALS.format("lineitem")).fetchall()
+    return seconds, used.fetchall()[0][0], connection.sql(TOTALS.format("lineitem")).fetchall()
 
 
 def load_ray_data(path, folder, layout, reader):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -45,7 +46,8 @@ def _this_node() -> str:
 
 
 def _on_side(method: Any) -> Any:
-    return method.options(concurrency_group=_SIDE_CALLS)
+    """Side calls are safe to repeat, so they wait out a restart."""
+    return method.options(concurrency_group=_SIDE_CALLS, max_task_retries=-1)
 
 
 class Worker(worker.Worker):
@@ -74,12 +76,18 @@ def _fetch(pool_id: str, runs: Sequence[tuple[int, RunFile]], share: Share) -> l
 
 @dataclass(frozen=True)
 class ActorPool:
+    """It names its workers, because an actor that is made from handles may fail to restart."""
+
     id: str
-    workers: tuple[Any, ...]
+    names: tuple[str, ...]
     capacity: Capacity
 
+    @cached_property
+    def workers(self) -> list[Any]:
+        return [ray.get_actor(name) for name in self.names]
+
     def start(self, worker: int, task: worker.Task) -> Future[TaskOutput]:
-        return _future(self.workers[worker].run.remote(task), WorkerLost)
+        return _call(self.workers[worker], "run", task, WorkerLost)
 
     def read(self, runs: Sequence[Run]) -> list[Batch]:
         return list(read_shares(runs, None, _this_node(), lambda *ask: _fetch(self.id, *ask)))
@@ -93,7 +101,7 @@ class ActorPool:
             _on_side(actor.release).remote(statement_id)
 
 
-def _future(reference: Any, lost: Callable[[str], Exception]) -> Future[T]:
+def _call(actor: Any, method: str, argument: object, lost: Callable[[str], Exception]) -> Future[T]:
     """The call's outcome, with the exception that the actor raised and not Ray's wrapper."""
     outcome: Future[T] = Future()
 
@@ -104,9 +112,11 @@ def _future(reference: Any, lost: Callable[[str], Exception]) -> Future[T]:
         elif isinstance(fault, ray.exceptions.RayTaskError):
             outcome.set_exception(fault.cause)
         else:
-            outcome.set_exception(lost(str(fault)))
+            # Calls fail at once while an actor restarts, so the loss is told when it is back.
+            back = _on_side(actor.__ray_ready__).remote().future()
+            back.add_done_callback(lambda _: outcome.set_exception(lost(str(fault))))
 
-    reference.future().add_done_callback(settle)
+    getattr(actor, method).remote(argument).future().add_done_callback(settle)
     return outcome
 
 
@@ -134,7 +144,8 @@ class RayEngine:
     """Owns the actors: a worker for each CPU of the cluster, and a controller beside the client."""
 
     def __init__(self, warehouse: Warehouse) -> None:
-        pool_id, workers, budgets = uuid.uuid4().hex, [], []
+        pool_id, budgets = uuid.uuid4().hex, []
+        self._workers = {}
         cores = {
             node["NodeID"]: (
                 int(node["Resources"].get("CPU", 0)),
@@ -150,14 +161,15 @@ class RayEngine:
             for node, (count, memory) in cores.items():
                 if core < count:
                     name = _worker_name(pool_id, node, core)
-                    workers.append(_spawn(Worker, node, 1, name=name).remote(name, pool_id))
+                    self._workers[name] = _spawn(Worker, node, 1, name=name).remote(name, pool_id)
                     budgets.append(default_budget(int(memory), count))
-        self.pool = ActorPool(pool_id, tuple(workers), Capacity(len(workers), min(budgets), False))
+        capacity = Capacity(len(budgets), min(budgets), shares_memory=False)
+        self.pool = ActorPool(pool_id, tuple(self._workers), capacity)
         spawn = _spawn(Controller, _this_node(), MAX_STATEMENTS_AT_ONCE)
         self._controller = spawn.remote(warehouse, self.pool)
 
     def submit(self, request: Request) -> Future[Reply]:
-        return _future(self._controller.execute.remote(request), _controller_lost)
+        return _call(self._controller, "execute", request, _controller_lost)
 
     def progress(self, request_id: str) -> tuple[StageReport, ...]:
         with suppress(ray.exceptions.RayError):
@@ -170,7 +182,7 @@ class RayEngine:
     def close(self) -> None:
         if not ray.is_initialized():
             return
-        closing = [_on_side(actor.close).remote() for actor in self.pool.workers]
+        closing = [_on_side(actor.close).remote() for actor in self._workers.values()]
         ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_SECONDS)
-        for actor in (self._controller, *self.pool.workers):
+        for actor in (self._controller, *self._workers.values()):
             ray.kill(actor)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ingest.errors import NeedsWiderTypes
-from msq.cluster.faults import explained
+from msq.cluster.faults import allow_deep_plans, explained
 from msq.cluster.pool import Pool
 from msq.cluster.runner import PlanRunner
 from msq.plan import explain
@@ -62,6 +62,7 @@ class _Running:
 
 class Controller:
     def __init__(self, warehouse: Warehouse, pool: Pool) -> None:
+        allow_deep_plans()
         self._warehouse = warehouse
         self._pool = pool
         self._running: dict[str, _Running] = {}
@@ -141,9 +142,7 @@ def _answer(statement: Statement, session: Session, runner: PlanRunner) -> Reply
         segments_removed=outcome.segments_removed,
         message=outcome.message,
     )
-    if outcome.rows is None:
-        return Reply(report)
-    return _with_rows(report, tuple(Column(*item) for item in outcome.types.items()), outcome.rows)
+    return Reply(report)
 
 
 def _explanation(explaining: Explain, session: Session, runner: PlanRunner) -> Reply:
@@ -163,9 +162,6 @@ def _explanation(explaining: Explain, session: Session, runner: PlanRunner) -> R
         for line in explain.stage_lines(stage, facts, explaining.analyze)
     ]
     rows = Batch({"PLAN": from_values(lines, VARCHAR)}, len(lines))
-    return _with_rows(report, (Column("PLAN", VARCHAR),), rows)
-
-
-def _with_rows(report: Report, fields: Fields, rows: Batch) -> Reply:
-    names = tuple(column.name for column in fields)
-    return Reply(report, names, fields, (Run(rows, rows.rows, rows.nbytes),))
+    return Reply(
+        report, ("PLAN",), (Column("PLAN", VARCHAR),), (Run(rows, rows.rows, rows.nbytes),)
+    )

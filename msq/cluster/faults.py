@@ -1,6 +1,7 @@
 """Turns whatever goes wrong into an `Error`, so that users never meet another exception."""
 
 import errno
+import sys
 import tempfile
 import traceback
 from collections.abc import Iterator
@@ -12,6 +13,11 @@ from segments.errors import Error
 
 class NeedsCluster(Exception):
     """The statement is too large for this process, and has changed nothing."""
+
+
+def allow_deep_plans() -> None:
+    """Walks of a plan recurse, and the binder allows a few hundred levels."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 10_000))
 
 
 @contextmanager

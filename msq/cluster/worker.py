@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ingest.bad_rows import BadRows
-from msq.cluster.faults import explained
+from msq.cluster.faults import allow_deep_plans, explained
 from msq.operators.context import TaskContext
 from msq.operators.join_table import JoinTables
 from msq.operators.pipeline import run_work
@@ -39,6 +39,7 @@ class _Statement:
 
 class Worker:
     def __init__(self, node: str, scratch: Path) -> None:
+        allow_deep_plans()
         self._node = node
         self._scratch = scratch
         self._statements: dict[str, _Statement] = {}

@@ -1,10 +1,6 @@
 """What a statement that is not a query reports."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-
-from segments.batch import Batch
-from segments.types import SqlType
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +12,6 @@ class Outcome:
     segments_written: int = 0
     segments_removed: int = 0
     message: str = ""
-    rows: Batch | None = None
-    types: Mapping[str, SqlType] = field(default_factory=dict)  # Of `rows`.
 
 
 def counted(count: int, noun: str) -> str:

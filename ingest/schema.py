@@ -204,6 +204,8 @@ def _note_on(name: str, kind: SqlType, survey: Survey, rules: Rules) -> str | No
         return None
     for other, what in ((DOUBLE, "number"), (TIMESTAMP, "time")):
         misfits = convert(cells, other, rules).misfits
+        if quoted and other == DOUBLE and misfits is None:
+            return f'"{name}" is text, because numbers such as {_first(cells, cells.lengths > 0)} are in quotes.'
         if misfits is None or (quoted and other == DOUBLE):
             continue
         alike = other == DOUBLE and matching(text, _NUMBER_LIKE).all()

@@ -43,8 +43,16 @@ _LOGICAL_TYPES = {
 }
 # The Python type that each kind of branch of a union is read as.
 _READ_AS = {
-    "boolean": "bool", "int": "int", "long": "int", "float": "float", "double": "float",
-    "string": "str", "enum": "str", "bytes": "bytes", "fixed": "bytes", "array": "list",
+    "boolean": "bool",
+    "int": "int",
+    "long": "int",
+    "float": "float",
+    "double": "float",
+    "string": "str",
+    "enum": "str",
+    "bytes": "bytes",
+    "fixed": "bytes",
+    "array": "list",
 }
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 

@@ -91,13 +91,16 @@ class Delimited:
             return True
         start = len(layout.preamble)
         first = head[start : head.find(layout.newline, start)]
-        alike = first.count(layout.delimiter) + 1 >= len(layout.names) and b"\r" not in first[:-1]
-        return alike and bool(self.options.columns or not _is_wordy(first, layout))
+        if first.count(layout.delimiter) + 1 < len(layout.names) or b"\r" in first[:-1]:
+            return False
+        return bool(self.options.columns) or not _is_wordy(first, layout)
 
     def _records(self, block: Block[Layout], request: Request) -> Records:
         layout = block.layout
         width = len(layout.names)
         tokens = tokenize(block.padded, block.line_count, layout, width)
+        if layout.quotes_nulls:
+            tokens.lengths[tokens.lengths == 0] = -1
         data = block.padded.view()
         data.flags.writeable = False
         spelled = by_folded_name(self.declared or (), layout.names)

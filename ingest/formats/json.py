@@ -118,7 +118,9 @@ def _scan_stream(
         block = Block(data, _LINES, [Part(file, 0, 0, lines, False)], line_count)
         for fault in found.malformed:
             line = block.lines_at(np.array([fault.position]))[0]
-            raise unreadable(file.uri, f"line {line} is not valid JSON: {fault.reason}")
+            rest = data[fault.position : fault.position + 20].tobytes().decode(errors="replace")
+            place = f"at {rest.splitlines()[0]!r}" if rest else "where the file ends"
+            raise unreadable(file.uri, f"line {line} is not valid JSON: {fault.reason} {place}")
         if found.rows:
             if (found.whole.stops - found.whole.starts).max() > MAX_RECORD_BYTES:
                 raise blocks.record_too_large(file, lines + 1)

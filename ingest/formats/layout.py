@@ -37,6 +37,9 @@ class Layout(Dialect):
     names: tuple[str, ...] = ()
     spellings: tuple[Spelling, ...] = ()
     has_header: bool = False
+    quotes_nulls: bool = (
+        False  # Its writer quotes every field, so that `""` is all it has for NULL.
+    )
     # What comes before the first record, less a byte order mark. Files that start alike are alike.
     preamble: bytes = field(default=b"", compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)
@@ -93,7 +96,7 @@ def find_layout(
         rows = rows[titles:]
         header = header or not _is_data(rows, declared)
     if header and rows:
-        consumed, names, rows = rows[0].lines, _header_names(rows, uri), rows[1:]
+        consumed, names, rows = rows[0].lines, _header_names(rows), rows[1:]
     else:
         unnamed = [f"column_{number + 1}" for number in range(_usual_width(rows))]
         names = list(options.columns or declared or unnamed)
@@ -115,6 +118,7 @@ def find_layout(
         names=tuple(names),
         spellings=spellings,
         has_header=bool(header and consumed),
+        quotes_nulls=declared is None and _quotes_everything(text[consumed:], dialect),
         preamble=preamble,
         notes=(*notes, *(f"{uri}: {doubt}" for doubt in doubts)),
     )
@@ -134,23 +138,36 @@ def _dialect(lines: list[str], options: DelimitedOptions, newline: int) -> Diale
     if delimiter == "\t" and not options.delimiter and not _is_well_quoted(lines):
         dialect = replace(dialect, quotes_after=None)  # Many writers of tabs never quote.
     if options.type == "csv" and not options.columns:
-        later = [value for row in _rows(lines, dialect, 20) for value in row.fields[1:] if value]
-        spaced = len(later) > 1 and all(value.startswith(" ") for value in later)
-        dialect = replace(dialect, skips_spaces=spaced)
+        unquoted = _without_quoted("".join(lines[:_SNIFFED_LINES]))
+        spaced = re.search(rf'{re.escape(delimiter)}[^ "\n]', unquoted) is None
+        dialect = replace(dialect, skips_spaces=spaced and unquoted.count(f"{delimiter} ") > 1)
     return dialect
+
+
+def _without_quoted(text: str) -> str:
+    """Each quoted field as a lone quote."""
+    return re.sub(r'(?:"[^"]*")+', '"', text)
+
+
+def _quotes_everything(lines: list[str], dialect: Dialect) -> bool:
+    records = _without_quoted("".join(lines[:_LOOKED_AT])).split("\n")
+    fields = {
+        value for record in records if record for value in record.split(dialect.delimiter.decode())
+    }
+    return dialect.quotes_after is not None and fields == {'"'}
 
 
 def _sniffed_separator(lines: list[str], stated_width: int) -> str | None:
     sample = "".join(islice((line for line in lines if line.strip()), _SNIFFED_LINES))
     sample = sample[: sample.rfind("\n", 0, _SNIFFED_CHARACTERS) + 1 or _SNIFFED_CHARACTERS]
-    unquoted = re.sub(r'"[^"]*"', "", sample)
+    unquoted = _without_quoted(sample)
     candidates = [separator for separator in _SEPARATORS if separator in unquoted]
     if stated_width == 1 or not candidates:
         return None
     if len(candidates) > 1:
         import clevercsv
 
-        found = clevercsv.Sniffer().detect(sample, delimiters=candidates)
+        found = clevercsv.Sniffer().detect(sample.replace("\0", ""), delimiters=candidates)
         candidates = [found.delimiter] if found and found.delimiter else []
     # A list of one column has separators in some of its values, but not in its first lines.
     splits = [candidate in line for candidate in candidates for line in unquoted.splitlines()]
@@ -226,7 +243,7 @@ def _is_data(rows: Sequence[_Row], declared: Sequence[str] | None) -> bool:
     return any(typed)
 
 
-def _header_names(rows: Sequence[_Row], uri: str) -> list[str]:
+def _header_names(rows: Sequence[_Row]) -> list[str]:
     names = [name.strip() for name in rows[0].fields]
     while not names[-1] and not any(any(row.fields[len(names) - 1 :]) for row in rows[1:]):
         names.pop()
@@ -251,7 +268,7 @@ def _spellings(
         return np.asarray(matching(values, pattern).reshape(len(whole), len(names)).any(axis=0))
 
     # Only a number with both marks, or a fraction that is not three digits, leaves no doubt.
-    both = {mark: columns_with(rf"{grouped_number(mark)[:-1]}") for mark in ".,"}
+    both = {mark: columns_with(grouped_number(mark).removesuffix("?")) for mark in ".,"}
     fraction = {
         mark: columns_with(rf"-?(?:\d+[{mark}](?:\d\d?|\d{{4,}})|(?:0|\d{{4,}})[{mark}]\d+)")
         for mark in ".,"

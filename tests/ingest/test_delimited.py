@@ -18,7 +18,7 @@ SAVED = {
     "american": 'id,name,amount,day\n1,Ann Lee,"1,234.50",1/31/2024\n2,,-.25,2/1/2024\n',
     "british": "id\tname\tamount\tday\n1\tAnn Lee\t1234.5\t31/01/2024\n2\t\t-0.25\t01/02/2024\n",
     "month names": "id|name|amount|day\n1|Ann Lee|1234.5|31-JAN-24\n2||-0.25|February 1, 2024\n",
-    "spaced": "id, name, amount, day\n1, Ann Lee, 1234.5, 2024/01/31\n2, , -0.25, 2024/02/01\n",
+    "spaced": 'id, name, amount, day\n1, "Ann Lee", 1234.5, 2024/01/31\n2, , -0.25, 2024/02/01\n',
     "quoted": '"id","name","amount","day"\n"1","Ann Lee","1234.5","2024-01-31"\n'
     '"2",,"-0.25","2024-02-01"\n',
     "empty rows": "\nid,name,amount,day\n\n1,Ann Lee,1234.5,2024-01-31\n,,,\n \n"
@@ -67,6 +67,12 @@ def test_inference_changes_no_value(db, tmp_path, values, kind, expected):
     source = quoted(written(tmp_path / "a.csv", "k,v\n" + "".join(f"1,{v}\n" for v in values)))
     assert types_of(db, source)["v"] == kind
     assert [row[1] for row in everything(db, source)] == expected
+
+
+def test_a_writer_that_quotes_everything_has_no_other_null(db, tmp_path):
+    path = written(tmp_path / "a.tsv", '"k"\t"v"\n"1"\t""\n"2"\t"a,\0;"\n')
+    assert everything(db, quoted(path)) == [(1, None), (2, "a,\0;")]
+    assert everything(db, extern(path, None, "v VARCHAR")) == [("",), ("a,\0;",)]
 
 
 def test_an_ambiguous_order_of_day_and_month_is_named(db, tmp_path):

@@ -110,6 +110,14 @@ def window_call(
     return WindowCall(bound, frame, ignore_nulls)
 
 
+def tells_peers_apart(window: WindowCall) -> bool:
+    """Whether the order among rows with equal ORDER BY keys can change the result."""
+    entry = _FUNCTIONS.get(window.call.function)
+    if entry is None:
+        return window.frame.unit == "ROWS"
+    return entry.body not in (rank, dense_rank, percent_rank, cume_dist)
+
+
 def bounded(offset: int) -> int:
     return max(-_FAR, min(offset, _FAR))
 

@@ -84,7 +84,7 @@ def test_empty_sketches_are_the_librarys(db):
     sql = "SELECT DS_HLL(v), DS_THETA(v), DS_QUANTILES_SKETCH(v) FROM (VALUES (1)) t(v) WHERE v > 1"
     theta, quantiles = ds.update_theta_sketch().compact(), ds.quantiles_doubles_sketch(128)
     assert rows(db, sql) == [
-        (ds.hll_sketch(12).serialize_compact(), theta.serialize(), quantiles.serialize())
+        (ds.hll_sketch(12, ds.HLL_4).serialize_compact(), theta.serialize(), quantiles.serialize())
     ]
 
 

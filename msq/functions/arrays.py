@@ -32,7 +32,17 @@ from msq.functions.parameters import (
 from msq.functions.registry import scalar
 from msq.plan.expr import Expr, Literal
 from segments import columns
-from segments.types import BIGINT, DOUBLE, FLOAT, NULL, VARCHAR, SqlType, array_of
+from segments.types import (
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    FLOAT,
+    NULL,
+    TIMESTAMP,
+    VARCHAR,
+    SqlType,
+    array_of,
+)
 
 if TYPE_CHECKING:
     from msq.session import Session
@@ -172,13 +182,32 @@ def array_slice(array: pa.Array, start: Operand, end: Operand = None) -> pa.Arra
     return columns.from_list_parts(columns.offsets_from(sizes), elements, valid)
 
 
-@scalar("ARRAY_TO_STRING", (array_of(VARCHAR), MaybeConstant(VARCHAR)), VARCHAR)
+def as_druid_holds(given: SqlType) -> SqlType:
+    """Druid's arrays hold booleans and times as numbers, which shows when they become text."""
+    return array_of(BIGINT) if given.is_array and given.element in (BOOLEAN, TIMESTAMP) else given
+
+
+@scalar(
+    "ARRAY_TO_STRING",
+    takes=(array_of(VARCHAR), MaybeConstant(VARCHAR)),
+    returns=VARCHAR,
+    rewrite=lambda args, session: [cast(args[0], as_druid_holds(args[0].type), session), args[1]],
+)
 def array_to_string(array: pa.Array, separator: Operand) -> pa.Array:
-    """The elements as text, with `separator` between them. A NULL element is written `null`."""
+    """The elements as text, with `separator` between them.
+
+    A NULL element is written `null`, but gives NULL if it is the only one. Booleans are written as
+    1 and 0, and times as milliseconds; cast the array to VARCHAR ARRAY for their usual text.
+    """
     offsets, elements = columns.list_parts(array)
-    spelled = elements.fill_null("null") if elements.null_count else elements
-    joined = columns.from_list_parts(offsets, spelled, columns.validity(array))
-    return pc.binary_join(joined, separator)
+    valid = columns.validity(array)
+    if elements.null_count:
+        has_value = lists.any_flagged(offsets, columns.numbers(elements.is_valid()))
+        valid, elements = (
+            both(valid, has_value | (np.diff(offsets) != 1)),
+            elements.fill_null("null"),
+        )
+    return pc.binary_join(columns.from_list_parts(offsets, elements, valid), separator)
 
 
 @scalar("ARRAY_QUANTILE", (array_of(DOUBLE), MaybeConstant(DOUBLE)), DOUBLE)

@@ -30,8 +30,9 @@ if TYPE_CHECKING:
 
 TOPIC = "multi-value"
 
-# Left as it is, so that an array of numbers is searched and extended as numbers.
-_VALUES = Kind("VARCHAR", lambda given: given, lists=True)
+# Not cast to text, so that an array of numbers is searched and extended as numbers.
+_VALUES = Kind("VARCHAR", arrays.as_druid_holds, lists=True)
+_MAX_EQUALITIES = 8  # Each is a pass over the values, where ARRAY_CONTAINS makes one in all.
 
 
 def _twin(name: str, of: Callable[..., pa.Array], takes: list[Takes], returns: SqlType) -> None:
@@ -83,7 +84,8 @@ def _as_text_literals(values: Expr, wanted: Expr, session: Session) -> list[Expr
 @macro("MV_CONTAINS", (_VALUES, _VALUES), BOOLEAN)
 def mv_contains(session: Session, values: Expr, wanted: Expr) -> Expr:
     """Whether the string has one value, or every element of an array. NULL matches NULL."""
-    if literals := _as_text_literals(values, wanted, session):
+    literals = _as_text_literals(values, wanted, session)
+    if 0 < len(literals) <= _MAX_EQUALITIES:
         tests = [
             call("IS TRUE", [call("=", [values, each], session)], session) for each in literals
         ]

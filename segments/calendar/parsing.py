@@ -39,15 +39,18 @@ _NUMBERS = {
     "m": (_MINUTE, 2, 0, 59),
     "s": (_SECOND, 2, 0, 59),
 }
-_ZONE_HOURS = {"UTC": 0, "UT": 0, "GMT": 0, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5}
+_ZONE_HOURS = {"UT": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5}
 _ZONE_HOURS |= {"MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+# The slot, and each name's value. The last name that matches is taken, so longer ones come later.
 _NAMES = {
-    "M": (_MONTH, {name[:cut]: at for cut in (9, 3) for at, name in enumerate(MONTHS, 1)}),
-    "E": (_WEEKDAY, {name[:cut]: at for cut in (9, 3) for at, name in enumerate(WEEKDAYS, 1)}),
+    "M": (_MONTH, {name[:cut]: at for cut in (3, None) for at, name in enumerate(MONTHS, 1)}),
+    "E": (_WEEKDAY, {name[:cut]: at for cut in (3, None) for at, name in enumerate(WEEKDAYS, 1)}),
     "G": (_ERA, {name: at for at, name in enumerate(ERAS)}),
     "a": (_HALF, {name: at for at, name in enumerate(HALF_DAYS)}),
     "z": (_EAST, {name: hours * HOUR for name, hours in _ZONE_HOURS.items()}),
 }
+_LONGEST_NAME = 9
+_PLACE_IN_ALPHABET = np.array([bytes([byte]).isalpha() * (byte & 31) for byte in range(256)])
 _FOLDED = np.frombuffer(bytes(range(256)).lower(), np.uint8)
 _IN_ZONE_ID = np.array([bytes([byte]).isalnum() or byte in b"/_+-" for byte in range(256)])
 _POWERS = 10 ** np.arange(19)
@@ -92,9 +95,9 @@ def _apply_zones(names: pa.Array, times: Vector, found: Vector) -> None:
 
 @lru_cache(maxsize=256)
 def _program(pattern: str, first_short_year: int) -> tuple[Vector, Vector, Vector]:
-    """A step for each field, the names that steps choose from, and the text of both."""
+    """A step for each field, the names that steps choose from, and the literal text."""
     parts = fields_of(pattern)
-    steps, names, text = [], [(0, 0, 0)], bytearray()
+    steps, names, text = [], [(0, 0, 0, 0)], bytearray()
 
     def stored(literal: str) -> tuple[int, int]:
         start = len(text)
@@ -105,11 +108,17 @@ def _program(pattern: str, first_short_year: int) -> tuple[Vector, Vector, Vecto
         if part.letter in _NAMES and not part.is_number:
             slot, choices = _NAMES[part.letter]
             step = (_NAME, slot, 0, len(names), len(names) + len(choices))
-            names += [(*stored(name), value) for name, value in choices.items()]
+            names += [(*_packed(name), value) for name, value in choices.items()]
         else:
             step = _step(part, runs_on=following.is_number and not part.suffix)
         steps.append((*step, *stored(part.suffix), first_short_year))
     return np.array(steps), np.array(names), np.array(text, np.uint8)
+
+
+def _packed(name: str) -> tuple[int, int, int]:
+    """A name at five bits a letter, the mask of those bits, and its length."""
+    letters = sum((ord(letter) & 31) << 5 * at for at, letter in enumerate(name))
+    return letters, 32 ** len(name) - 1, len(name)
 
 
 def _step(part: Field, runs_on: bool) -> tuple[int, int, int, int, int]:
@@ -180,15 +189,15 @@ def _parse(
                     fits, unit, at = value < DAY, unit // 60, first + 2
                 value = -value if sign == _MINUS else value
             elif how == _NAME:
-                for name in range(steps[step, 3], steps[step, 4]):
-                    at, letter = start, names[name, 0]
-                    while (
-                        letter < names[name, 1] and at < end and _FOLDED[data[at]] == text[letter]
-                    ):
-                        at, letter = at + 1, letter + 1
-                    fits, value = letter == names[name, 1], names[name, 2]
-                    if fits:
-                        break
+                letters = count = 0
+                while count < _LONGEST_NAME and at + count < end:
+                    letters |= _PLACE_IN_ALPHABET[data[np.uint64(at + count)]] << 5 * count
+                    count += 1
+                chosen = 0
+                for name in range(np.uint64(steps[step, 3]), np.uint64(steps[step, 4])):
+                    matches = letters & names[name, 1] == names[name, 0]
+                    chosen = np.int64(name) if matches else chosen
+                fits, at, value = chosen > 0, at + names[chosen, 2], names[chosen, 3]
             elif how == _ZONE_ID:
                 while at < end and _IN_ZONE_ID[data[at]]:
                     at += 1

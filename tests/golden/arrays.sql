@@ -64,6 +64,9 @@ SELECT STRING_TO_ARRAY(x, ','), STRING_TO_ARRAY(x, '[,|]'), STRING_TO_ARRAY(x, '
 --> [["", "a", "", "é"], ["", "a", "", "é"], [",a,,é,"], [",", "a", ",", ",", "é", ","]]
 --> [["a|b"], ["a", "b"], ["a", "b"], ["a", "|", "b"]]
 
+SELECT ARRAY_TO_STRING(ARRAY[NULL], ','), ARRAY_TO_STRING(ARRAY[NULL, NULL], ','), ARRAY_TO_STRING(ARRAY[TIMESTAMP '1970-01-01 00:00:01'], ','), ARRAY_TO_MV(ARRAY[TRUE, FALSE]);
+--> [null, "null,null", "1000", ["1", "0"]]
+
 SELECT STRING_TO_ARRAY('a', '(');
 --> error InvalidInput: '(' cannot be used. Invalid regular expression: missing ): (
 

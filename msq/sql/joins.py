@@ -82,6 +82,8 @@ def _join(left: Relation, node: Node, context: Context) -> Relation:
     if words not in _KINDS:
         raise unsupported(node, f"{words} JOIN")
     kind = _KINDS[words]
+    if words == "CROSS" and (node.args.get("on") or node.args.get("using")):
+        raise Mistake(node, "A comma or a CROSS JOIN takes no condition. Use JOIN.")
     if _is_unnest(node.this):
         return _join_unnest(left, node, kind, context)
     right = bind_item(node.this, context)

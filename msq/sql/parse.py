@@ -44,7 +44,7 @@ def setting_of(statement: Syntax) -> tuple[str, object] | None:
 def _statement(cursor: Cursor) -> Parsed:
     if word_of(cursor.peek()) in _QUERY_STARTS:
         return syntax.Query(parse_query(cursor.until()))
-    return _STATEMENTS[cursor.expect("SELECT", *_STATEMENTS)](cursor)
+    return _STATEMENTS[cursor.expect("SELECT", *_STATEMENTS, what="a statement")](cursor)
 
 
 def _explain(cursor: Cursor) -> Parsed:
@@ -165,9 +165,12 @@ def _export(cursor: Cursor) -> Parsed:
 
 def _target(cursor: Cursor) -> syntax.Target:
     table = _table_name(cursor)
-    # Without AS, a word before the end is more likely a slip than an alias.
-    has_alias = cursor.peek().token_type in NAMES and cursor.peek(1) is not cursor.end
-    if cursor.take("AS") or (has_alias and not cursor.sees("SET")):
+    has_alias = cursor.peek().token_type in NAMES and word_of(cursor.peek(1)) in (
+        "WHERE",
+        "SET",
+        "USING",
+    )
+    if cursor.take("AS") or has_alias:
         return syntax.Target(table, cursor.name("an alias").text)
     return syntax.Target(table, table.text)
 

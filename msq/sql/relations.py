@@ -74,9 +74,7 @@ class Relation:
             allow(alias, "this", "columns")
             table = name_of(alias.this) if alias.this else default
             if alias.columns and len(alias.columns) != len(fields):
-                raise Mistake(
-                    alias, f"There are {len(fields)} columns, but {len(alias.columns)} names."
-                )
+                raise Mistake(alias, f"Give a name for each column: there are {len(fields)}.")
             names = [name_of(column) for column in alias.columns] or names
         pairs = zip(names, fields, strict=True)
         return Relation(self.plan, tuple(Field(name, each.column, table) for name, each in pairs))

@@ -21,6 +21,16 @@ from sqlglot import Token, Tokenizer
 from sqlglot import TokenType as T
 
 from msq.sql.mistakes import Mistake, unsupported
+from msq.sql.neighbours import (
+    CLAUSES,
+    OPERATORS,
+    SET_OPERATORS,
+    WANT_OPERAND,
+    check_neighbours,
+    check_operand,
+    misplaced_word,
+    operand_after,
+)
 from msq.sql.tokens import NAMES, Cursor, shown, word_of
 from msq.sql.types import read_type
 
@@ -29,39 +39,7 @@ MAX_DEPTH = 200
 _QUERY_DEPTH = 4  # A subquery costs the planner as much as this many operators.
 
 _LITERALS = frozenset({T.NUMBER, T.STRING, T.NULL, T.TRUE, T.FALSE})
-_OPERATORS = frozenset(
-    {T.PLUS, T.DASH, T.STAR, T.SLASH, T.MOD, T.DPIPE, T.EQ, T.NEQ, T.LT, T.LTE, T.GT, T.GTE}
-    | {T.NOT, T.IS, T.IN, T.LIKE, T.ESCAPE}
-)
-_SIGNS = _OPERATORS | {T.DOT, T.FARROW}
-_SET_OPERATORS = frozenset({T.UNION, T.INTERSECT, T.EXCEPT})
-_CLAUSES = {
-    T.SELECT: 0,
-    T.FROM: 1,
-    T.WHERE: 2,
-    T.GROUP_BY: 3,
-    T.HAVING: 4,
-    T.WINDOW: 5,
-    T.QUALIFY: 5,
-    T.ORDER_BY: 6,
-    T.LIMIT: 7,
-    T.OFFSET: 7,
-    T.FETCH: 7,
-}
-_WANT_OPERAND = (
-    (_OPERATORS - {T.STAR})
-    | (_CLAUSES.keys() - {T.FETCH})
-    | {T.COMMA, T.AND, T.OR, T.WHEN, T.THEN, T.ELSE, T.ON, T.JOIN, T.BETWEEN, T.PARTITION_BY}
-    | {T.DISTINCT, T.FARROW, T.USING, T.ALIAS, T.DOT}
-)
-_NEVER_START_OPERAND = (
-    (_OPERATORS - {T.PLUS, T.DASH, T.STAR, T.NOT})
-    | (_CLAUSES.keys() - {T.SELECT})
-    | _SET_OPERATORS
-    | {T.COMMA, T.R_PAREN, T.AND, T.OR, T.WHEN, T.THEN, T.ELSE, T.END, T.ON, T.JOIN, T.BETWEEN}
-    | {T.ALIAS, T.ASC, T.DESC, T.DOT, T.USING, T.FOR, T.SEMICOLON}
-)
-_PAIRS = frozenset({(T.NOT, T.IN), (T.NOT, T.LIKE), (T.NOT, T.BETWEEN), (T.DISTINCT, T.FROM)})
+_SIGNS = OPERATORS | {T.DOT, T.FARROW}
 
 # Words that are keywords only before one of these. A "#" stands for a number or a parameter.
 _JOIN_WORDS = ("JOIN", "OUTER", "SEMI", "ANTI", "INNER", "LEFT", "RIGHT", "FULL")
@@ -72,17 +50,6 @@ _KEYWORD_BEFORE = {
     "LIMIT": ("#",),
     "OFFSET": ("#",),
     "FETCH": ("FIRST", "NEXT"),
-}
-_REFUSED_BEFORE = {
-    "ILIKE": ("'",),
-    "SIMILAR": ("TO",),
-    "LATERAL": ("(", "TABLE", "UNNEST"),
-    "TABLESAMPLE": ("(", "SYSTEM", "BERNOULLI"),
-    "MATCH_RECOGNIZE": ("(",),
-    "WITHIN": ("GROUP",),
-    "AT": ("TIME",),
-    "ASOF": ("JOIN", "LEFT"),
-    "TIME": ("'",),
 }
 _SEPARATORS = {
     "EXTRACT": ("FROM",),
@@ -134,28 +101,16 @@ class _Speller:
                 self._emit(token)
             else:
                 self._sign_or_keyword(token)
-        if self.previous in _WANT_OPERAND:
-            raise cursor.expected(self._operand())
+        if self.previous in WANT_OPERAND:
+            raise cursor.expected(operand_after(self.previous))
         if len(self.levels) > 1:
             raise cursor.expected(self.levels[-1].closer)
         return self.out
 
     def _emit(self, token: Token) -> None:
-        kind, previous = token.token_type, self.previous
-        wanted = previous in _WANT_OPERAND or (previous is T.L_PAREN and kind is T.COMMA)
-        if wanted and kind in _NEVER_START_OPERAND and (previous, kind) not in _PAIRS:
-            if (previous, kind) == (T.DISTINCT, T.ON):
-                raise unsupported(token, "DISTINCT ON", "Use QUALIFY with ROW_NUMBER().")
-            hint = " Put it in double quotes if it is a name." if token.text.isalpha() else ""
-            raise Mistake(token, f"Expected {self._operand()}, but found {shown(token)}.{hint}")
+        check_operand(self.previous, token)
         self.out.append(token)
-        self.previous = kind
-
-    def _operand(self) -> str:
-        if self.previous in (T.ALIAS, T.DOT):
-            return "a name"
-        in_from = self.levels[-1].clause is T.FROM and self.previous in (T.FROM, T.COMMA)
-        return "a table" if in_from or self.previous is T.JOIN else "an expression"
+        self.previous = token.token_type
 
     def _add(self, kind: T, text: str, place: Token) -> Token:
         token = Token(kind, text, place.line, place.col, place.start, place.end)
@@ -212,10 +167,8 @@ class _Speller:
         elif self._is_keyword(word, following):
             token.token_type = Tokenizer.KEYWORDS[word]
             self._keyword(token)
-        elif following in _REFUSED_BEFORE.get(word, ()):
-            raise unsupported(token, f"{word} {following}" if following in ("TO", "TIME") else word)
-        elif word == "RECURSIVE" and self.previous is T.WITH:
-            raise unsupported(token, "WITH RECURSIVE")
+        elif (mistake := misplaced_word(self.previous, token, following)) is not None:
+            raise mistake
         elif word in ("TIMESTAMP", "DATE") and following == "'":
             self._add_call(f"{word} LITERAL", token, cursor.next().text)
         elif word == "INTERVAL" and self._starts_interval():
@@ -242,7 +195,7 @@ class _Speller:
         return word == "LIMIT" and self.cursor.take("ALL") is not None
 
     def _is_keyword(self, word: str, following: str) -> bool:
-        level, after_operand = self.levels[-1], self.previous not in _WANT_OPERAND
+        level, after_operand = self.levels[-1], self.previous not in WANT_OPERAND
         match word:
             case "END":
                 return level.closer == "END" and after_operand
@@ -267,7 +220,7 @@ class _Speller:
         if not takes_type and word not in _SEPARATORS.get(level.function, ()):
             return False
         at_start = self.previous is T.L_PAREN
-        if token.token_type is T.VAR and (at_start or self.previous in _WANT_OPERAND):
+        if token.token_type is T.VAR and (at_start or self.previous in WANT_OPERAND):
             return False
         if level.function != "JSON_OBJECT":
             _append_to_name(level.opener, word)
@@ -308,10 +261,7 @@ class _Speller:
     def _sign_or_keyword(self, token: Token) -> None:
         kind = token.token_type
         if kind is T.COMMA:
-            if self.levels[-1].closer not in (")", "]", ""):
-                self._close(token, "")
-            self.levels[-1].operators = 0
-            self._emit(token)
+            self._comma(token)
         elif kind is T.L_PAREN:
             in_clause = self.previous is T.ALIAS and self.levels[-1].clause is T.WINDOW
             self._open(token, ")").is_window = in_clause or self.previous is T.OVER
@@ -336,9 +286,23 @@ class _Speller:
             hint = " Names are quoted with double quotes." if token.text == "`" else ""
             raise Mistake(token, f"Unexpected {shown(token)}.{hint}")
 
+    def _comma(self, token: Token) -> None:
+        level = self.levels[-1]
+        level.operators = 0
+        if level.closer not in (")", "]", ""):
+            self._close(token, "")
+        if level.clause is T.LIMIT:
+            raise Mistake(token, "Write LIMIT count OFFSET skipped.")
+        if level.clause is T.FROM:  # sqlglot hides the errors of what follows a comma there.
+            self._add(T.CROSS, "CROSS", token)
+            self._add(T.JOIN, "JOIN", token)
+        else:
+            self._emit(token)
+
     def _keyword(self, token: Token) -> None:
         kind, level = token.token_type, self.levels[-1]
-        if kind in _OPERATORS:
+        check_neighbours(self.previous, token, self.cursor)
+        if kind in OPERATORS:
             level.operators += 1
             self._deepen(token, 0)
         elif kind is T.AND and level.closer == "AND":
@@ -359,9 +323,11 @@ class _Speller:
             self._join(token)
         elif kind in (T.ON, T.USING) and level.closer == "ON or USING":
             self._close(token, level.closer)
-        elif kind in _SET_OPERATORS:
+        elif kind in SET_OPERATORS:
+            if level.clause and CLAUSES[level.clause] >= CLAUSES[T.ORDER_BY]:
+                raise Mistake(token, "Put a query with its own ORDER BY or LIMIT in brackets.")
             level.clause, level.operators = None, 0
-        elif kind in _CLAUSES and not (kind is T.FROM and self.previous is T.DISTINCT):
+        elif kind in CLAUSES and not (kind is T.FROM and self.previous is T.DISTINCT):
             self._clause(token)
         self._emit(token)
 
@@ -376,13 +342,15 @@ class _Speller:
         kind, level = token.token_type, self.levels[-1]
         if level.closer not in (")", ""):
             self._close(token, "")
-        if level.clause is not None and _CLAUSES[kind] < _CLAUSES[level.clause]:
+        if level.function and kind is T.SELECT:
+            raise Mistake(token, "A subquery needs brackets of its own.")
+        if level.clause and (kind is level.clause or CLAUSES[kind] < CLAUSES[level.clause]):
             earlier = level.clause.name.replace("_", " ")
             hint = " End each statement with a semicolon." if kind is T.SELECT else ""
             raise Mistake(token, f"{word_of(token)} cannot come after {earlier}.{hint}")
         if kind is T.FROM and level.clause is None:
             raise Mistake(token, "FROM needs a SELECT before it.")
-        if kind in (T.LIMIT, T.OFFSET) and self.cursor.peek(1).token_type in _OPERATORS:
+        if kind in (T.LIMIT, T.OFFSET) and self.cursor.peek(1).token_type in OPERATORS:
             raise Mistake(token, f"{word_of(token)} takes a whole number, not an expression.")
         if kind is T.SELECT and self.previous is T.L_PAREN:
             self._deepen(token, _QUERY_DEPTH - 1)

@@ -57,6 +57,8 @@ def tokenize(text: str) -> list[Token]:
             token.token_type, token.text = TokenType.STRING, _unescaped(token)
         elif kind is TokenType.NATIONAL_STRING:
             token.token_type = TokenType.STRING
+        elif kind is TokenType.IDENTIFIER and not token.text:
+            raise Mistake(token, "A name cannot be empty. Empty text is written ''.")
         elif kind is TokenType.HINT:
             continue
         tokens.append(token)
@@ -121,12 +123,12 @@ class Cursor:
                 return phrase
         return None
 
-    def expect(self, *phrases: str) -> str:
+    def expect(self, *phrases: str, what: str = "") -> str:
         phrase = self.take(*phrases)
         if phrase is None:
             listed = ", ".join(phrases[:-1]) + " or " if phrases[1:] else ""
             hint = suggestion(word_of(self.peek()), phrases)
-            raise self.expected(listed + phrases[-1], hint)
+            raise self.expected(what or listed + phrases[-1], hint)
         return phrase
 
     def expected(self, what: str, hint: str = "") -> Mistake:

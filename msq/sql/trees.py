@@ -21,13 +21,11 @@ _KEYWORDS = (
     *("DISTINCT", "PARTITIONED", "CLUSTERED", "QUALIFY", "BETWEEN", "DESC", "OVER"),
 )
 _CLAUSE_NAMES = {
-    "with_ties": "WITH TIES",
+    "locks": "FOR UPDATE",
     "by_name": "BY NAME",
-    "except_": "* EXCLUDE",
     "all": "GROUP BY ALL",
     "catalog": "A name of so many parts",
-    "hints": "A table hint",
-    "ordinality": "WITH ORDINALITY",
+    "exclude": "EXCLUDE in a frame",
 }
 
 
@@ -51,8 +49,9 @@ def _syntax_mistake(tokens: list[Token], index: int) -> Mistake:
     for token in tokens[max(index - 2, 0) : index + 1]:
         token.text = token.text.removesuffix(CALL_MARK) or token.text
     for token in reversed(tokens[max(index - 2, 0) : index + 1]):
-        is_word = token.token_type is TokenType.VAR and word_of(token) not in _KEYWORDS
-        if is_word and len(token.text) > 3 and (hint := suggestion(token.text, _KEYWORDS)):
+        word = word_of(token) if token.token_type is TokenType.VAR else ""
+        alike = [each for each in _KEYWORDS if each[0] == word[:1] and each != word]
+        if len(word) > 3 and (hint := suggestion(word, alike)):
             return Mistake(token, f"The syntax is wrong near {shown(token)}.{hint}")
     return Mistake(tokens[index], f"The syntax is wrong at {shown(tokens[index])}.")
 
@@ -71,7 +70,9 @@ def parse_table(cursor: Cursor) -> Node:
     select = parse_tree(Cursor(head + cursor.tokens, cursor.end))
     if not isinstance(select, exp.Select):
         raise Mistake(place, "Expected one table or subquery.")
-    allow(select, "expressions", "from_")
+    for key, part in select.args.items():
+        if part and key not in ("expressions", "from_"):
+            raise Mistake(place, "Expected one table or subquery, and nothing after it.")
     return cast(Node, select.args["from_"].this)
 
 

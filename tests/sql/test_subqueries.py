@@ -58,7 +58,7 @@ class Queries:
 
     def derived(self, outer):
         source, x = self.source(outer, 0)
-        other, y = self.source(outer, 0)
+        other, _ = self.source(outer, 0)
         first, second = f"SELECT a, b, c {source}", f"SELECT a, b, c {other}"
         return self.pick(
             f"SELECT {x}.a, {x}.b + {self.column(outer)} AS b, {x}.c {source}",

@@ -1,32 +1,34 @@
-"""Data outside the warehouse, as a plan sees it."""
+"""Data outside the warehouse, as a plan sees it.
+
+Every statement imports this module, so it imports the readers only when it uses them.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow.compute as pc
 
-from ingest import file_columns
-from ingest.errors import MAX_COLUMNS, invalid
-from ingest.formats.base import Format, Units
-from ingest.formats.choice import chosen_format
-from ingest.schema import Schema, declared_schema, inferred_schema
-from ingest.sources.choice import Source, source_at, source_described
-from ingest.splits import Split
 from ingest.table_functions import described
 from segments import columns as cols
 from segments.conditions import ALWAYS, Condition, Zones
 from segments.pruning import might_match
-from segments.types import BIGINT, BOOLEAN, DATE, VARCHAR, SqlType, Value
+from segments.types import BIGINT, BOOLEAN, DATE, SqlType, Value
 
-__all__ = ["External", "Split", "resolve", "resolve_function", "resolve_path"]
+if TYPE_CHECKING:
+    from ingest.formats.base import Format, Units
+    from ingest.schema import Schema
+    from ingest.sources.choice import Source
+    from ingest.splits import Split
+
+__all__ = ["External", "Split", "Types", "resolve", "resolve_function", "resolve_path"]
 
 Types: TypeAlias = Mapping[str, SqlType]
 
@@ -73,6 +75,8 @@ class External:
 
     def splits(self, count: int, condition: Condition = ALWAYS) -> list[Split]:
         """About `count` even shares, in file order, of the parts that may match the condition."""
+        from ingest.splits import Split
+
         units = self.format.units(self.source.files, count) if count > 1 else self._units
         kept = np.arange(len(units.pieces))
         if condition != ALWAYS:
@@ -93,6 +97,8 @@ class External:
         return {name: value for name, value in vars(self).items() if name != "_units"}
 
     def _zones(self, units: Units, name: str) -> Zones | None:
+        from ingest import file_columns
+
         if name not in self.file_types:
             return units.zones_of(self.schema.aliases.get(name, name), self.columns[name])
         files = [piece.file for piece in units.pieces]
@@ -110,15 +116,21 @@ def resolve(
     zone: str = "UTC",
 ) -> External:
     """EXTERN. Without a format, the files' names tell it; without types, their content does."""
+    from ingest.resolution import surveyed
+    from ingest.sources.choice import source_described
+
     key = _key_of(source, format, declared and {name: str(kind) for name, kind in declared.items()})
-    return _external(key, source_described(source, directory), format, declared, widened, zone)
+    return surveyed(key, source_described(source, directory), format, declared, widened, zone)
 
 
 def resolve_path(
     text: str, directory: str, widened: Mapping[str, Types], zone: str = "UTC"
 ) -> External:
     """A path, a URL or a pattern that stands where a table's name would."""
-    return _external(_key_of(text), source_at(text, directory), None, None, widened, zone)
+    from ingest.resolution import surveyed
+    from ingest.sources.choice import source_at
+
+    return surveyed(_key_of(text), source_at(text, directory), None, None, widened, zone)
 
 
 def resolve_function(
@@ -136,46 +148,3 @@ def resolve_function(
 
 def _key_of(*description: object) -> str:
     return hashlib.sha256(json.dumps(description, default=str).encode()).hexdigest()[:16]
-
-
-def _external(
-    key: str,
-    source: Source,
-    description: Mapping[str, Any] | None,
-    declared: Types | None,
-    widened: Mapping[str, Types],
-    zone: str,
-) -> External:
-    if declared is not None and len(declared) > MAX_COLUMNS:
-        raise invalid(f"At most {MAX_COLUMNS} columns can be declared, not {len(declared)}.")
-    format, rules = chosen_format(description, source.files, zone)
-    own = None if declared is None else _without(declared, source.system_fields)
-    survey = format.survey(source.files, None if own is None else list(own))
-    offered = survey.field_names()
-    folders = file_columns.folder_types(source.files, offered, zone)
-    file_types = dict.fromkeys(source.system_fields, VARCHAR) | folders
-    if declared is None:
-        schema, notes = inferred_schema(survey, widened.get(key, {}), rules)
-        file_types = _without(file_types, list(schema.types))
-        columns = schema.columns | file_types
-        if not schema.types:
-            raise _no_columns(source, survey.first_fault())
-    else:
-        file_types = {name: declared[name] for name in file_types if name in declared}
-        stored = _without(declared, list(file_types))
-        schema, notes = declared_schema(survey, stored, widened.get(key, {}), rules)
-        columns = {**declared, **schema.columns}
-    warnings = (*survey.notes, *notes)
-    return External(
-        key, source, survey.format, schema, file_types, columns, survey.rows, survey.bytes, warnings
-    )
-
-
-def _without(types: Types, names: Sequence[str]) -> dict[str, SqlType]:
-    excluded = set(names)
-    return {name: kind for name, kind in types.items() if name not in excluded}
-
-
-def _no_columns(source: Source, fault: object) -> Exception:
-    cause = fault or f"{source.files[0].uri} holds no field."
-    return invalid(f"No column can be inferred: {cause}")

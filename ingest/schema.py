@@ -205,7 +205,8 @@ def _note_on(name: str, kind: SqlType, survey: Survey, rules: Rules) -> str | No
     for other, what in ((DOUBLE, "number"), (TIMESTAMP, "time")):
         misfits = convert(cells, other, rules).misfits
         if quoted and other == DOUBLE and misfits is None:
-            return f'"{name}" is text, because numbers such as {_first(cells, cells.lengths > 0)} are in quotes.'
+            example = _first(cells, cells.lengths > 0)
+            return f'"{name}" is text, because its numbers, such as {example}, are in quotes.'
         if misfits is None or (quoted and other == DOUBLE):
             continue
         alike = other == DOUBLE and matching(text, _NUMBER_LIKE).all()

@@ -131,6 +131,7 @@ def main():
         clickhouse_in(folder) as clickhouse,
         duckdb_in(folder) as duckdb,
     ):
+        clickhouse.query("SET input_format_csv_trim_whitespaces = 0")  # Or the results differ.
         cases = inputs(duckdb, chosen.gigabytes)
         titles = ("msq", "ClickHouse", "DuckDB", "Speed against the fastest", "With odd rows")
         show("Input", "Size", *titles, header=True)

@@ -123,7 +123,7 @@ def _branch_names(schema: Any) -> dict[str, str] | None:
     if not isinstance(schema, list) or len(_branches(schema)) < 2:
         return None
     branches = [each if isinstance(each, dict) else {"type": each} for each in _branches(schema)]
-    return {_READ_AS.get(b["type"], "dict"): b.get("name", b["type"]) for b in branches}
+    return {_READ_AS.get(b["type"], "dict"): str(b.get("name", b["type"])) for b in branches}
 
 
 def _arrow_type(schema: Any) -> pa.DataType:

@@ -128,8 +128,8 @@ class Snapshot:
         low, nulls = self.contents.column(facts.low), self.contents.numbers(facts.nulls)
         may_hold_value = nulls < self.contents.numbers(ROWS)
         if self.by_name[name].type.element is not None:
-            # One multi-value row can hold both a NULL and a value.
-            may_hold_value |= columns.truth(low.is_valid())
+            # A multi-value row can hold both a NULL and a value, and may have become an array.
+            may_hold_value |= columns.truth(low.is_valid()) | self.by_name[name].type.is_array
         return Zones(low, self.contents.column(facts.high), nulls > 0, may_hold_value)
 
     def stats(self, name: str) -> ColumnStats:

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
+from msq.plan.nodes import Fields, Scan
+from msq.plan.sinks import TaskSink
 from msq.session import Runner, Session
 from msq.sql import statements as sql
 from msq.statements.edit import begin, publish
 from msq.statements.outcome import Outcome, counted
-from segments import schema
+from msq.statements.rewrite import pseudo_column
+from segments import columns, schema
 from segments import vacuum as vacuuming
+from segments.batch import Batch
 from segments.check import check_log, check_segment
 from segments.conditions import ALWAYS
 from segments.log import TableLog
-from segments.metadata import Definition
+from segments.metadata import SEGMENT_PATH, SEGMENT_ROW, Definition
 from segments.snapshot import Snapshot
 from segments.transaction import VACUUM, AlreadyCommitted, Change, Request, Transaction
-from segments.warehouse import retained
+from segments.warehouse import Warehouse, retained
 
 
 def restore(statement: sql.Restore, session: Session) -> Outcome:
@@ -87,13 +94,26 @@ def vacuum(statement: sql.Vacuum, session: Session) -> Outcome:
 def check(statement: sql.CheckTable, session: Session, runner: Runner) -> Outcome:
     table = session.warehouse.require(statement.table)
     check_log(session.warehouse.log_of(table))
-    for file in table.segments():
-        runner.check_canceled()
-        check_segment(table, file)
+    # A scan shares out the work: the task that gets a segment's first row checks it.
+    path, row = pseudo_column(SEGMENT_PATH, session), pseudo_column(SEGMENT_ROW, session)
+    scan = Scan(table, (path, row), (path.column, row.column))
+    verify = partial(_check_segments, session.warehouse, table.name, table.version, scan.fields)
+    runner.consume(scan, TaskSink("check", verify))
     return Outcome(
         message=f'Table "{table.name}" is sound: {counted(table.version, "commit")}, '
         f"{counted(table.segment_count, 'segment')} and {counted(table.rows, 'row')} checked."
     )
+
+
+def _check_segments(
+    warehouse: Warehouse, name: str, version: int, fields: Fields, batches: Iterator[Batch], _: str
+) -> None:
+    table = warehouse.log(name).at(version)
+    for batch in batches:
+        paths, rows = (batch[field.name] for field in fields)
+        firsts = columns.take(paths, np.flatnonzero(columns.numbers(rows) == 0))
+        for file in table.with_paths(firsts.to_pylist()).segments():
+            check_segment(table, file)
 
 
 def _known_log(name: str, session: Session) -> TableLog:

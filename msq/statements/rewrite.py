@@ -21,6 +21,7 @@ from msq.plan.nodes import (
     Project,
     Read,
     Scan,
+    Shared,
     children,
     map_children,
 )
@@ -66,6 +67,8 @@ class TableRows:
                 return narrow
             if isinstance(node, Join):
                 return replace(node, left=rebuilt(node.left))
+            if isinstance(node, Shared):
+                return rebuilt(node.source)  # Its other uses go on reading the whole table.
             if isinstance(node, Project):
                 carried = tuple(Named(column.name, column) for column in fields)
                 return Project(rebuilt(node.source), node.outputs + carried)

@@ -73,7 +73,8 @@ def _segments(warehouse: Warehouse) -> Iterator[Row]:
 def _segment(table: Snapshot, entry: Entry, partition: int) -> Row:
     file, layout = entry.file, entry.layout
     names = {column.id: column.name for column in table.columns}
-    metrics = {names[id]: rule for id, rule in layout.aggregators or () if id in names}
+    rules = dict(layout.aggregators or ())
+    metrics = {name: rules[id] for id, name in names.items() if id in rules}
     held = [name for id, name in names.items() if id in file.stats and name != TIME_COLUMN]
     start, end, version = map(format_instant, (file.start, file.end, entry.created))
 

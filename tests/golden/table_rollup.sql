@@ -12,13 +12,19 @@ INSERT INTO daily SELECT FLOOR(__time TO DAY) AS __time, page, COUNT(*) AS hits,
 FROM raw WHERE n IN (4, 16) GROUP BY 1, 2 PARTITIONED BY DAY;
 SET finalizeAggregations = true;
 SELECT DISTINCT dimensions, metrics FROM sys.segments WHERE datasource = 'daily';
+--> ["[\"page\"]", "[\"hits\",\"most\",\"people\",\"last_seen\"]"]
 ALTER TABLE daily RENAME COLUMN hits TO views;
 UPDATE daily SET most = 3 WHERE most = 2;
 COMPACT TABLE daily;
 SELECT page, COUNT(*), SUM(views), MAX(most), APPROX_COUNT_DISTINCT_DS_HLL(people), LATEST(last_seen) FROM daily GROUP BY 1 ORDER BY 1;
+--> [null, 1, 2, 16, 1, "cy"]
+--> ["a", 1, 3, 4, 2, "ann"]
 
 -- A row that was not rolled up stops the merging in its chunk.
 INSERT INTO daily SELECT TIMESTAMP '2031-01-01' AS __time, 'a' AS page, 1 AS views PARTITIONED BY DAY;
 COMPACT TABLE daily;
 SELECT page, views FROM daily ORDER BY 1, 2;
+--> [null, 2]
+--> ["a", 1]
+--> ["a", 3]
 CHECK TABLE daily;

@@ -46,6 +46,11 @@ def test_a_segment_that_wholly_matches_is_dropped_unread(db, monkeypatch):
     ("sql", "written"),
     [
         ("DELETE FROM t WHERE id * id = 900", 0),
+        (
+            """DELETE FROM t WHERE id > 24 AND id < 50
+            AND (SELECT COUNT(*) FROM t AS o WHERE o.id < t.id) = 30""",
+            0,
+        ),
         ("UPDATE t SET v = 2 WHERE id IN (SELECT MAX(id) - 41 FROM t)", 1),
         (
             """MERGE INTO t USING (VALUES (1), (30)) s(id) ON t.id = s.id

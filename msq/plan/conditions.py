@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from msq.functions import is_monotonic
 from msq.functions.per_value import is_multi
@@ -145,13 +144,17 @@ class _Translator:
         # Different values of one multi-value string may meet different conditions.
         lists = {read.source for read in self.reads.values() if read.column.type == MULTI_VALUE}
         for column, tests in by_column.items():
-            merged += tests if column in lists else [_simplest(reduce(_both, tests))]
+            merged += tests if column in lists else [_simplest(_common(tests))]
         if NEVER in merged:
             return NEVER
         return merged[0] if len(merged) == 1 else AllOf(tuple(merged))
 
 
-def _both(first: Within, second: Within) -> Within:
+def _common(tests: list[Within]) -> Within:
+    """By halves, so that thousands of tests do not each pass over all the ranges."""
+    if len(tests) == 1:
+        return tests[0]
+    first, second = _common(tests[: len(tests) // 2]), _common(tests[len(tests) // 2 :])
     spans = ranges.intersection(first.ranges, second.ranges)
     return replace(first, ranges=spans, null=first.null and second.null)
 

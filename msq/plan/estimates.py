@@ -40,7 +40,7 @@ from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, SqlT
 _FIXED_BYTES = {BOOLEAN: 1, FLOAT: 4, DATE: 4, BIGINT: 8, DOUBLE: 8, TIMESTAMP: 8}
 _USUAL_TEXT_BYTES = 32.0
 _USUAL_ELEMENTS = 4
-_MOST_ROWS = 1e30  # So that a product of many inputs stays finite.
+MOST_ROWS = 1e30  # So that a product of many inputs stays finite.
 
 
 @dataclass(frozen=True, slots=True)
@@ -206,7 +206,7 @@ def _joined(join: Join, left: Profile, right: Profile) -> Profile:
         residual = bool(columns_in(join.condition))
         return left.thinned(match_share(pairs, residual, join.kind is JoinKind.ANTI))
     both = Profile(
-        min(left.rows * right.rows, _MOST_ROWS),
+        min(left.rows * right.rows, MOST_ROWS),
         lambda name: left.column(name) or right.column(name),
     )
     rows = both.rows * pairing_share(pairs) * filtered_share(join.condition, both.spread)

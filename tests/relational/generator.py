@@ -288,6 +288,18 @@ class Generator:
             rest += f" HAVING {self.predicate(dict(items), 0)}"
         return self.select(items, rest, min(source.rows, 6 ** len(keys)))
 
+    def summarised_join(self):
+        """Aggregates of one table, joined to others."""
+        left, right = self.source(0), self.item(0)
+        scope, measured = left.columns | right.columns, self.pick(left, right).columns
+        keys = self.some(scope, 0, 2)
+        kinds = [self.kind_in(measured) for _ in range(self.pick(1, 2))]
+        items = [(key, scope[key]) for key in keys]
+        items += [(self.aggregate(measured, kind), kind) for kind in kinds]
+        on = self.link(left.columns, right.columns)
+        rest = f"{left.sql} {self.pick('INNER', 'LEFT')} JOIN {right.sql} ON {on}"
+        return self.select(items, f"{rest} GROUP BY {', '.join(keys)}" if keys else rest, left.rows)
+
     def order(self, names):
         return ", ".join(
             name + self.pick("", " DESC") + self.pick("", "", " NULLS FIRST", " NULLS LAST")

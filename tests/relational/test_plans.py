@@ -9,9 +9,10 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from relational.planning import optimized, plan_text
-from support import load, rows
+from support import fails, load, rows
 
 import msq
+from msq.plan.estimates import estimate
 from msq.plan.expr import Call, Literal, walk
 from msq.plan.nodes import Filter, Join, Project, Scan
 from msq.plan.physical import KEY_FILTER
@@ -23,6 +24,7 @@ PLANS = Path(__file__).with_name("plans.txt")
 SEPARATOR = "\n----\n"
 # Each table's rows, and how many values each of its columns cycles through.
 TABLES = {
+    "visits": (120_000, {"visitor": 600, "pages": 7}),
     "sales": (6000, {"buyer": 600, "item": 100, "units": 10}),
     "buyers": (600, {"buyer_id": 600, "land": 20, "age": 60}),
     "items": (100, {"item_id": 100, "size": 10, "origin": 20}),
@@ -68,7 +70,9 @@ def test_a_key_filter_on_two_tables_is_dropped(folder):
     assert plan_text(plan) == plan_text(optimized(folder, sql))
 
 
-@pytest.mark.parametrize("link", ["t{previous}.land_id", "t0.zone", "t{previous}.zone + 1"])
+@pytest.mark.parametrize(
+    "link", ["t{previous}.land_id", "t0.zone", "t{previous}.zone / t{previous}.land_id"]
+)
 def test_fifty_tables_need_no_cross_product(folder, link):
     tables = ", ".join(f"lands t{n}" for n in [*range(0, 50, 2), *range(1, 50, 2)])
     links = " AND ".join(f"t{n}.land_id = {link.format(previous=n - 1)}" for n in range(1, 50))
@@ -76,6 +80,21 @@ def test_fifty_tables_need_no_cross_product(folder, link):
     joins = [node for node in distinct_nodes(plan) if isinstance(node, Join)]
     assert len(joins) == 49
     assert all(join.keys for join in joins)
+
+
+def test_a_vast_cross_product_is_planned(folder):
+    tables = ", ".join(f"sales t{n}" for n in range(100))
+    assert estimate(optimized(folder, f"SELECT 1 FROM {tables}")).rows > 2**63
+
+
+def test_a_join_key_overflows_only_on_rows_that_match(folder):
+    sql = """
+        SELECT COUNT(*) FROM (VALUES (1, 1), (2, 9223372036854775807)) AS a(k, n)
+        JOIN (VALUES (1, 2), (3, -9223372036854775808)) AS b(k, n) ON a.k = b.k AND a.n + 1 = b.n
+    """
+    with msq.connect(folder, ray="off") as db:
+        assert rows(db, sql) == [(1,)]
+        assert "overflow" in fails(db, sql.replace("(3, ", "(2, ")).message
 
 
 def test_nested_subqueries_do_not_multiply_expressions(folder):

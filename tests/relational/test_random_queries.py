@@ -8,6 +8,7 @@ from relational.generator import TABLE_ROWS, Generator, random_table
 from relational.oracle import Pair
 
 import msq
+from msq.plan.rules import early_grouping, join_search
 
 MODES = [
     {"rowsPerTask": 7},
@@ -41,3 +42,12 @@ def test_agrees_with_duckdb(world, seed):
     pair, tables = world
     sql, ordered = Generator(seed, tables).statement(depth=seed % 3)
     pair.check(sql, [{}, MODES[seed % len(MODES)]], ordered)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_plans_for_large_inputs_agree_too(world, seed, monkeypatch):
+    monkeypatch.setattr(early_grouping, "_LEAST_BUILD_ROWS", 0)
+    monkeypatch.setattr(early_grouping, "_LEAST_SHRINKAGE", 0)
+    monkeypatch.setattr(join_search, "_MOST_EXHAUSTIVE", 1)
+    pair, tables = world
+    pair.check(Generator(seed, tables).summarised_join().sql, [{}])

@@ -11,6 +11,7 @@ from msq.plan.rules.columns import prune_columns
 from msq.plan.rules.distinct import group_distinct_arguments
 from msq.plan.rules.early_grouping import group_before_joins
 from msq.plan.rules.filters import push_filters, sink
+from msq.plan.rules.group_keys import drop_derived_keys
 from msq.plan.rules.join_order import reorder_joins
 from msq.plan.rules.limits import push_limits
 from msq.plan.rules.predicates import terms_of
@@ -31,7 +32,7 @@ def optimize(plan: Plan, session: Session) -> Plan:
         plan = inline_single_uses(plan)  # Filters may have ruled some uses out.
     plan = read_subcolumns(plan, session)
     if Aggregate in kinds:
-        plan = group_distinct_arguments(plan, session)
+        plan = drop_derived_keys(group_distinct_arguments(plan, session))
     if Join in kinds:
         # Pruning first clears unused joins and computed columns out of the way.
         plan = reorder_joins(prune_columns(plan), session)

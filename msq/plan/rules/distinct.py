@@ -14,6 +14,7 @@ from msq.functions.per_value import is_multi, value_type
 from msq.plan.expr import TRUE, AggregateCall, Call, Expr, Literal, Named
 from msq.plan.nodes import (
     Aggregate,
+    Expand,
     Join,
     JoinKey,
     JoinKind,
@@ -73,7 +74,7 @@ def _is_cheap_to_repeat(plan: Plan) -> bool:
     match plan:
         case Scan(origin):
             return not isinstance(origin, External)
-        case Project(source):
+        case Project(source) | Expand(source):
             return _is_cheap_to_repeat(source)
     return isinstance(plan, Values | Series | Shared)
 

@@ -172,6 +172,8 @@ class _Sinker:
         on = joins.terms_of_join(join)
         if join.kind is JoinKind.INNER:
             on, terms = [*on, *terms], []
+        if self.asked is not None:
+            on = list(joins.with_safe_keys(on))
         kind = join.kind
         # A filter above the join may move to a side that is never filled with NULLs.
         to_left, terms = _take(terms, left, kind not in joins.FILLS_LEFT, kind in joins.KEEPS_LEFT)
@@ -187,9 +189,12 @@ class _Sinker:
             to_right += joins.carried(known, on, left, right)
         on = [term for term in on if not term.optional]
         sides = self.sink(join.left, to_left), self.sink(join.right, to_right)
-        if kind is JoinKind.INNER and self.asked is not None:
+        if self.asked is None:
+            return filtered(joins.join_on(kind, *sides, on, left, join.mark), terms)
+        if kind is JoinKind.INNER:
             return Join(kind, *sides, predicate_of(on))  # Its keys depend on the order of joins.
-        return filtered(joins.join_on(kind, *sides, on, left, join.mark), terms)
+        joined = joins.join_on(kind, *sides, on, left, join.mark)
+        return filtered(joins.with_few_right_rows(joined), terms)
 
 
 def _take(

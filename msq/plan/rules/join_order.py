@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -198,12 +199,23 @@ class _Planner:
         left, right = self._build(first), self._build(second)
         if attached:
             return filtered(_attach(left, self._inputs[second.inputs]), terms)
-        keys = []
-        for members in self._classes:
-            sides = [[e for e, bit in members.items() if bit & part.inputs] for part in tree.parts]
-            if all(sides):
-                keys.append(_equal(sides[0][0], sides[1][0]))
+        keys = self._keys(first.inputs, second.inputs)
         return join_on(JoinKind.INNER, left, right, [*keys, *terms], names_of(left))
+
+    def _keys(self, left: int, right: int) -> list[Term]:
+        """Each side's keys come from one input if they can, so that a scan can filter by them."""
+        spanning = [
+            members
+            for members in self._classes
+            if all(any(bit & side for bit in members.values()) for side in (left, right))
+        ]
+        uses = Counter(bit for members in spanning for bit in members.values())
+
+        def best(members: dict[Expr, int], side: int) -> Expr:
+            choices = (member for member, bit in members.items() if bit & side)
+            return max(choices, key=lambda member: uses[members[member]])
+
+        return [_equal(best(members, left), best(members, right)) for members in spanning]
 
 
 def _attach(left: Plan, right: Input) -> Join:

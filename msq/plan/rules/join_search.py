@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msq.plan.estimates import MOST_ROWS
+
 # Up to this many parts, every order is tried. More are first merged greedily.
 _MOST_EXHAUSTIVE = 8
 _BUILD_COST = 2.0  # Of a row, relative to one row of output.
@@ -121,7 +123,7 @@ def _separates(sides: tuple[int, int], left: int, right: int) -> bool:
 
 def _inner(first: Tree, second: Tree, share: float, keyed: bool) -> Tree:
     large, small = (second, first) if first.rows < second.rows else (first, second)
-    pairs = large.rows * small.rows
+    pairs = min(large.rows * float(small.rows), MOST_ROWS)
     rows = max(pairs * share, 1)
     work = _BUILD_COST * small.rows + _PROBE_COST * large.rows + (0 if keyed else pairs)
     cost = first.cost + second.cost + work + rows
@@ -129,7 +131,7 @@ def _inner(first: Tree, second: Tree, share: float, keyed: bool) -> Tree:
 
 
 def _attached(left: Tree, right: Tree, attachment: Attachment, share: float) -> Tree:
-    rows = max(left.rows * attachment.share * share, 1)
+    rows = max(min(left.rows * attachment.share, MOST_ROWS) * share, 1)
     compared = left.rows * attachment.matches
     # The keys of a small left side filter the right side before it is hashed.
     work = _BUILD_COST * min(right.rows, compared) + _PROBE_COST * (left.rows + compared)

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from msq.functions import can_fail
 from msq.functions.per_value import is_multi
+from msq.functions.wrapping import wrapping
 from msq.plan.expr import Call, Column, Expr, Literal, columns_in, substitute
-from msq.plan.nodes import Join, JoinKey, JoinKind, Plan
+from msq.plan.nodes import Join, JoinKey, JoinKind, Limit, Plan
 from msq.plan.rules.predicates import (
     Term,
     predicate_of,
@@ -17,12 +18,13 @@ from msq.plan.rules.predicates import (
     terms_of,
     treats_equals_alike,
 )
-from msq.plan.rules.properties import has_one_row, is_unique
+from msq.plan.rules.properties import has_one_row, is_unique, names_of
 from segments.types import BOOLEAN
 
 # The kinds that yield every row of a side, and those that may yield NULLs in its place.
 KEEPS_LEFT = frozenset([JoinKind.LEFT, JoinKind.FULL, JoinKind.SINGLE, JoinKind.MARK])
 KEEPS_RIGHT = FILLS_LEFT = frozenset([JoinKind.RIGHT, JoinKind.FULL])
+_ENOUGH_ROWS = {JoinKind.SEMI: 1, JoinKind.ANTI: 1, JoinKind.MARK: 1, JoinKind.SINGLE: 2}
 
 
 def terms_of_join(join: Join) -> list[Term]:
@@ -40,11 +42,17 @@ def equality_of(term: Term) -> JoinKey | None:
         case Call("=" | "IS NOT DISTINCT FROM" as function, (first, second)):
             if first.type == second.type and not is_multi(first.type):
                 return JoinKey(first, second, function != "=")
-        case Call("OR", (Call("=", pair) as equal, Call("AND", nulls))):
-            both_null = {Call("IS NULL", (side,), BOOLEAN) for side in pair}
-            if set(nulls) == both_null and (key := equality_of(replace(term, expr=equal))):
-                return replace(key, nulls_equal=True)
     return None
+
+
+def with_safe_keys(terms: Sequence[Term]) -> Iterator[Term]:
+    """The terms, and before each equality that can overflow, one that it implies and cannot."""
+    for term in terms:
+        if term.fallible and isinstance(term.expr, Call) and equality_of(term):
+            sides = tuple(map(wrapping, term.expr.args))
+            if all(map(columns_in, sides)) and not any(map(can_fail, sides)):
+                yield Term.of(replace(term.expr, args=sides))
+        yield term
 
 
 def key_of(term: Term, left: AbstractSet[str]) -> JoinKey | None:
@@ -113,6 +121,16 @@ def narrowest_kind(
     if keeps_left:
         return replace(join, kind=JoinKind.FULL if keeps_right else JoinKind.LEFT)
     return replace(join, kind=JoinKind.RIGHT if keeps_right else JoinKind.INNER)
+
+
+def with_few_right_rows(join: Join) -> Join:
+    """Where any right row matches if one does, a row or two tell all there is to know."""
+    enough = _ENOUGH_ROWS.get(join.kind)
+    if enough is None or join.keys or has_one_row(join.right):
+        return join
+    if not columns_in(join.condition).isdisjoint(names_of(join.right)):
+        return join
+    return replace(join, right=Limit(join.right, enough))
 
 
 def mark_verdict(mark: Column, above: Sequence[Term]) -> bool | None:

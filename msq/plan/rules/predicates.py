@@ -71,6 +71,7 @@ def _parts(predicate: Expr) -> Iterator[Expr]:
             for arg in args:
                 yield from _parts(Call("NOT", (arg,), BOOLEAN))
         case Call("OR") if not can_fail(predicate):
+            yield from _null_safe_equalities(predicate)
             yield from _factored(predicate)
         case Call("OR"):
             # The whole keeps its order of evaluation; what all branches need may go ahead of it.
@@ -78,6 +79,20 @@ def _parts(predicate: Expr) -> Iterator[Expr]:
             yield predicate
         case _:
             yield predicate
+
+
+def _null_safe_equalities(predicate: Expr) -> Iterator[Expr]:
+    """The join keys hidden in `a = b OR (a IS NULL AND b IS NULL)`."""
+    branches = _disjuncts(predicate)
+    for equal, missing in (branches, branches[::-1]) if len(branches) == 2 else ():
+        tests = (part for part in conjuncts(missing) if isinstance(part, Call))
+        nulls = {arg for test in tests if test.function == "IS NULL" for arg in test.args}
+        names = {arg.name for arg in nulls if isinstance(arg, Column)}
+        for part in _parts(equal) if len(nulls) > 1 else ():
+            match part:
+                case Call("=", sides) if not any(is_multi(side.type) for side in sides):
+                    if all(side in nulls or is_null_without(side, names) for side in sides):
+                        yield Call("IS NOT DISTINCT FROM", sides, BOOLEAN)
 
 
 def _disjuncts(predicate: Expr) -> list[Expr]:

@@ -55,3 +55,22 @@ def test_array_functions_agree_with_python(db, kind):
     answers = [expected(**row) for row in sample]
     actual = rows(db, f"SELECT {', '.join(answers[0])} FROM t ORDER BY id")
     assert [dict(zip(answers[0], row, strict=True)) for row in actual] == answers
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "MV_CONTAINS(tags, ARRAY['c', 'd'])",
+        "MV_OVERLAP(tags, ARRAY['c', 'z'])",
+        "ARRAY_CONTAINS(tags, 'c')",
+        "ARRAY_OVERLAP(tags, ARRAY['c', 'z'])",
+        "SCALAR_IN_ARRAY(n, ARRAY[1, 7])",
+    ],
+)
+def test_searches_for_constants_skip_segments(db, condition):
+    db.sql("""
+        INSERT INTO t SELECT MILLIS_TO_TIMESTAMP(n * 86400000) AS __time, n,
+          STRING_TO_MV(s, ',') AS tags
+        FROM (VALUES (0, 'a,b'), (1, 'c,d'), (2, 'x,y')) AS v(n, s) PARTITIONED BY DAY""")
+    result = db.sql(f"SELECT n FROM t WHERE {condition}")
+    assert (result.to_arrow().to_pylist(), result.report.segments_read) == ([{"n": 1}], 1)

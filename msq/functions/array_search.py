@@ -12,12 +12,23 @@ from msq.functions import lists
 from msq.functions.arrays import element_type
 from msq.functions.calls import call
 from msq.functions.coercion import cast, common_type
+from msq.functions.evaluate import fold
 from msq.functions.operands import Operand, all_valid, is_constant
 from msq.functions.parameters import ANY, ANY_ARRAY, MaybeConstant
 from msq.functions.registry import scalar
-from msq.plan.expr import Expr, Literal
+from msq.plan.expr import Call, Expr, Literal
 from segments import columns
-from segments.types import BIGINT, BOOLEAN, DOUBLE, NULL, VARCHAR, SqlType, Value, array_of
+from segments.types import (
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    MULTI_VALUE,
+    NULL,
+    VARCHAR,
+    SqlType,
+    Value,
+    array_of,
+)
 
 if TYPE_CHECKING:
     from msq.session import Session
@@ -25,6 +36,7 @@ if TYPE_CHECKING:
 TOPIC = "arrays"
 
 _ARRAY, _VALUE = MaybeConstant(ANY_ARRAY), MaybeConstant(ANY)
+_MAX_EQUALITIES = 8  # Each is a pass over the values, where ARRAY_CONTAINS makes one in all.
 
 
 def constants_in(expr: Expr) -> tuple[Value, ...] | None:
@@ -54,7 +66,7 @@ def _is_all_null(side: Expr) -> bool:
     return values is not None and all(value is None for value in values)
 
 
-def two_arrays(args: Sequence[Expr], session: Session) -> list[Expr]:
+def _two_arrays(args: Sequence[Expr], session: Session) -> list[Expr]:
     element = _compared_as([(arg, element_type(arg)) for arg in args], session)
     return [cast(arg, array_of(element), session) for arg in args]
 
@@ -82,10 +94,45 @@ def array_ordinal_of(array: Operand, value: Operand) -> pa.Array:
     return _position(array, value, 1)
 
 
-def _array_and_wanted(args: Sequence[Expr], session: Session) -> Sequence[Expr]:
+def text_literals(values: Expr, wanted: Expr, session: Session) -> list[Expr]:
+    """Constants that `=` can look for in a text column, and so with its index; or else none."""
+    if values.type not in (VARCHAR, MULTI_VALUE) or wanted.type == NULL:
+        return []
+    texts = constants_in(cast(wanted, array_of(VARCHAR), session)) or ()
+    return [] if None in texts else [Literal(text, VARCHAR) for text in texts]
+
+
+def equalities(values: Expr, wanted: Expr, session: Session) -> list[Expr]:
+    """Tests that all hold just if a text column has everything wanted; none if there are many."""
+    literals = text_literals(values, wanted, session)
+    if len(literals) > _MAX_EQUALITIES:
+        return []
+    return [call("=", [values, literal], session) for literal in literals]
+
+
+def _with_index_tests(
+    name: str, args: Sequence[Expr], tests: Sequence[Expr], session: Session
+) -> Expr | Sequence[Expr]:
+    """The tests let an index skip rows. Alone, they would give NULL for some that are false."""
+    if not tests:
+        return args
+    return call("AND", [*tests, fold(Call(name, tuple(args), BOOLEAN))], session)
+
+
+def _for_contains(args: Sequence[Expr], session: Session) -> Expr | Sequence[Expr]:
     array, wanted = args
-    is_one = wanted.type.element is None or (wanted.type == element_type(array))
-    return (_array_and_value if is_one else two_arrays)(args, session)
+    is_one = wanted.type.element is None or wanted.type == element_type(array)
+    alike = (_array_and_value if is_one else _two_arrays)(args, session)
+    is_text = alike[0].type.element == VARCHAR
+    tests = equalities(array, alike[1], session) if is_text else []
+    return _with_index_tests("ARRAY_CONTAINS", alike, tests, session)
+
+
+def _for_overlap(args: Sequence[Expr], session: Session) -> Expr | Sequence[Expr]:
+    alike = _two_arrays(args, session)
+    literals = text_literals(args[0], alike[1], session) if alike[1].type.element == VARCHAR else []
+    tests = [call("IN", [args[0], *literals], session)] if literals else []
+    return _with_index_tests("ARRAY_OVERLAP", alike, tests, session)
 
 
 @scalar(
@@ -93,7 +140,7 @@ def _array_and_wanted(args: Sequence[Expr], session: Session) -> Sequence[Expr]:
     takes=(_ARRAY, MaybeConstant(replace(ANY, lists=True))),
     returns=BOOLEAN,
     strict=False,
-    rewrite=_array_and_wanted,
+    rewrite=_for_contains,
 )
 def array_contains(array: Operand, wanted: Operand) -> pa.Array:
     """Whether the array has one value, or every element of another array. NULL matches NULL."""
@@ -105,7 +152,7 @@ def array_contains(array: Operand, wanted: Operand) -> pa.Array:
     return columns.from_numbers(found, BOOLEAN.arrow, valid)
 
 
-@scalar("ARRAY_OVERLAP", (_ARRAY, _ARRAY), BOOLEAN, rewrite=two_arrays)
+@scalar("ARRAY_OVERLAP", (_ARRAY, _ARRAY), BOOLEAN, rewrite=_for_overlap)
 def array_overlap(first: Operand, second: Operand) -> pa.Array:
     """Whether the arrays share an element. NULL matches NULL."""
     varying, other = (second, first) if is_constant(first) else (first, second)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from msq.functions import array_search, array_splitting, arrays, lists
-from msq.functions.array_search import constants_in
+from msq.functions.array_search import equalities, text_literals
 from msq.functions.array_splitting import PATTERN, has_varying_pattern
 from msq.functions.calls import call
 from msq.functions.coercion import cast
@@ -32,7 +32,6 @@ TOPIC = "multi-value"
 
 # Not cast to text, so that an array of numbers is searched and extended as numbers.
 _VALUES = Kind("VARCHAR", arrays.as_druid_holds, lists=True)
-_MAX_EQUALITIES = 8  # Each is a pass over the values, where ARRAY_CONTAINS makes one in all.
 
 
 def _twin(name: str, of: Callable[..., pa.Array], takes: list[Takes], returns: SqlType) -> None:
@@ -73,30 +72,18 @@ def mv_to_array(session: Session, values: Expr) -> Expr:
     return cast(values, array_of(VARCHAR), session)
 
 
-def _as_text_literals(values: Expr, wanted: Expr, session: Session) -> list[Expr]:
-    """Constants that `=` can look for in a text column, and so with its index; or else none."""
-    if values.type not in (VARCHAR, MULTI_VALUE) or wanted.type == NULL:
-        return []
-    texts = constants_in(cast(wanted, array_of(VARCHAR), session)) or ()
-    return [] if None in texts else [Literal(text, VARCHAR) for text in texts]
-
-
 @macro("MV_CONTAINS", (_VALUES, _VALUES), BOOLEAN)
 def mv_contains(session: Session, values: Expr, wanted: Expr) -> Expr:
     """Whether the string has one value, or every element of an array. NULL matches NULL."""
-    literals = _as_text_literals(values, wanted, session)
-    if 0 < len(literals) <= _MAX_EQUALITIES:
-        tests = [
-            call("IS TRUE", [call("=", [values, each], session)], session) for each in literals
-        ]
-        return call("AND", tests, session)
+    if tests := equalities(values, wanted, session):
+        return call("AND", [call("IS TRUE", [test], session) for test in tests], session)
     return call("ARRAY_CONTAINS", [call(_AT_LEAST_NULL, [values], session), wanted], session)
 
 
 @macro("MV_OVERLAP", (_VALUES, _VALUES), BOOLEAN)
 def mv_overlap(session: Session, values: Expr, others: Expr) -> Expr:
     """Whether the two share a value, NULL included. If not, and `values` has a NULL, it is NULL."""
-    if literals := _as_text_literals(values, others, session):
+    if literals := text_literals(values, others, session):
         return call("IN", [values, *literals], session)
     left, right = (call(_AT_LEAST_NULL, [side], session) for side in (values, others))
     has_null = call("ARRAY_CONTAINS", [left, Literal(None, NULL)], session)

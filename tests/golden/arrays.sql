@@ -101,3 +101,9 @@ SELECT MV_FILTER_ONLY(v, ARRAY['b', 'c']), MV_FILTER_NONE(v, ARRAY[one]), MV_FIL
 --> [["c"], ["c"], null, null]
 --> [null, null, null, null]
 --> [null, ["a"], null, null]
+
+SELECT ARRAY_CONTAINS(v, 'a'), ARRAY_CONTAINS(v, ARRAY['a', 'b']), ARRAY_OVERLAP(v, ARRAY['b', 'z']), ARRAY_CONTAINS(one, 'a'), ARRAY_CONTAINS('a', 'a') FROM m ORDER BY id;
+--> [true, true, true, true, true]
+--> [false, false, false, null, true]
+--> [null, null, null, true, true]
+--> [true, false, false, false, true]

@@ -27,8 +27,8 @@ _KINDS = {
     **dict.fromkeys(("LEFT", "LEFT OUTER"), JoinKind.LEFT),
     **dict.fromkeys(("RIGHT", "RIGHT OUTER"), JoinKind.RIGHT),
     **dict.fromkeys(("FULL", "FULL OUTER"), JoinKind.FULL),
-    **dict.fromkeys(("SEMI", "LEFT SEMI"), JoinKind.SEMI),
-    **dict.fromkeys(("ANTI", "LEFT ANTI"), JoinKind.ANTI),
+    "LEFT SEMI": JoinKind.SEMI,
+    "LEFT ANTI": JoinKind.ANTI,
 }
 
 

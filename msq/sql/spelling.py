@@ -302,7 +302,9 @@ class _Speller:
     def _keyword(self, token: Token) -> None:
         kind, level = token.token_type, self.levels[-1]
         check_neighbours(self.previous, token, self.cursor)
-        if kind in OPERATORS:
+        if kind in (T.SEMI, T.ANTI) and self.previous not in (T.LEFT, T.RIGHT, T.FULL):
+            self._add(T.LEFT, "LEFT", token)  # Alone, it would be taken for an alias.
+        elif kind in OPERATORS or kind in (T.OVER, T.PIVOT, T.UNPIVOT):
             level.operators += 1
             self._deepen(token, 0)
         elif kind is T.AND and level.closer == "AND":

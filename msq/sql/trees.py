@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import cast
 
-from sqlglot import Parser, Token, TokenType, exp
+from sqlglot import Token, TokenType, exp
 from sqlglot.errors import ParseError
+from sqlglot.parsers.drill import DrillParser
 
 from msq.sql.mistakes import Mistake, unsupported
 from msq.sql.spelling import CALL_MARK, respell
@@ -36,7 +37,8 @@ def parse_tree(cursor: Cursor) -> Node:
     for index, token in enumerate(tokens):
         token.line = index
     try:
-        [tree] = Parser(dialect=DIALECT).parse(tokens, "")
+        # Drill, like Druid, has Calcite's precedence: `a < b IS NULL` tests the comparison.
+        [tree] = DrillParser(dialect=DIALECT).parse(tokens, "")
     except ParseError as error:
         raise _syntax_mistake(tokens, error.errors[0]["line"]) from None
     if tree is None:

@@ -42,6 +42,8 @@ SELECT 2 BETWEEN 1 AND 3 AND 2 NOT BETWEEN 3 AND 1, 2 BETWEEN SYMMETRIC 3 AND 1,
 --> [true, true, true, true, true, true, true, null]
 SELECT (1, 2) = (1, 2), (1, NULL) = (2, 2), (1, 2) < (1, 3), (2, 0) <= (1, 9), (1, 2) IN ((0, 0), (1, 2));
 --> [true, false, true, false, true]
+SELECT NULL < 9 IS NULL, 1 = 2 IS NOT TRUE, NOT 1 IS NULL, 1 + NULL IS NULL, 1 IN (1) IS TRUE;
+--> [true, true, true, true, true]
 SELECT CASE 2 WHEN 1 THEN 'a' WHEN 2 THEN 'b' END, CASE WHEN FALSE THEN 1 END;
 --> ["b", null]
 

@@ -192,6 +192,25 @@ def test_a_large_column_is_split_in_pieces_and_indexed(db):
 def test_rewritten_segments_keep_their_subcolumns(db, monkeypatch):
     store_segments(db, "t", [[{"n": 1}, {"n": 2}], [{"n": 4}, {"n": "8"}]])
     db.sql("DELETE FROM t WHERE JSON_VALUE(j, '$.n') = 2")
-    db.sql("ALTER TABLE t RENAME COLUMN j TO k")
+    db.sql("ALTER TABLE t RENAME COLUMN j TO k; COMPACT TABLE t; CHECK TABLE t")
     monkeypatch.delattr("segments.json.scanner.scan")
     assert value(db, "SELECT SUM(JSON_VALUE(k, '$.n' RETURNING BIGINT)) FROM t") == 13
+
+
+def test_a_column_named_like_a_subcolumn_stays_itself(db):
+    select = """SELECT JSON_OBJECT('a' : 'inner') AS j, 'flat' AS "j.a AS VARCHAR" """
+    db.sql(f"INSERT INTO t {select} PARTITIONED BY ALL")
+    query = """SELECT JSON_VALUE(j, '$.a'), "j.a AS VARCHAR" FROM t"""
+    assert rows(db, query) == [("inner", "flat")]
+
+
+def test_doubles_are_exactly_rounded(db):
+    rng = random.Random(4)
+    texts = [
+        f"{rng.getrandbits(70)}.{rng.getrandbits(20)}e{rng.randint(-345, 290)}" for _ in range(500)
+    ]
+    texts += ["9007199254740993.0000001", "9007199254740993", "2.2250738585072011e-308", "1e999"]
+    store(db, "t", texts)
+    for document, table in [("j", "t"), ("PARSE_JSON(text)", "t_text")]:
+        query = f"SELECT JSON_VALUE({document}, '$' RETURNING DOUBLE) FROM {table} ORDER BY id"
+        assert rows(db, query) == [(float(text),) for text in texts]

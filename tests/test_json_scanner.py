@@ -105,17 +105,15 @@ def test_validity_agrees_with_python():
     assert [t for t, ok in zip(texts, accepted, strict=True) if ok != is_valid(t)] == []
 
 
-def test_strings_and_numbers_convert_exactly():
+def test_scalars_keep_their_kind_and_text():
     rng = random.Random(3)
     texts = [spelled(rng, random_value(rng, 0)) for _ in range(2000)]
     texts += ["9007199254740993.0000001", "2.2250738585072011e-308", "1e999", "-1E-999", "-0"]
     values, expected = parsed(*map(str.encode, texts)), list(map(json.loads, texts))
-    assert values.integers().to_pylist() == [
-        v if type(v) is int and -(2**63) <= v < 2**63 else None for v in expected
+    assert values.are(Kind.INTEGER).tolist() == [
+        type(v) is int and -(2**63) <= v < 2**63 for v in expected
     ]
-    assert values.doubles().to_pylist() == [
-        float(v) if type(v) in (int, float) else None for v in expected
-    ]
+    assert values.are(Kind.NUMBER).tolist() == [type(v) is float for v in expected]
     assert values.booleans().to_pylist() == [v if type(v) is bool else None for v in expected]
     assert values.text().to_pylist() == [
         v if v is None or type(v) is str else text for v, text in zip(expected, texts, strict=True)
@@ -132,13 +130,13 @@ def test_nesting_is_limited():
 def test_other_fields_are_noticed_and_the_last_of_two_keys_counts():
     found = RecordScanner(Layout.LINES, ["a"]).scan(b'{"a":1,"\\u0061":2}\n{"b":{"a":3}}', True)
     assert found.has_other_fields.tolist() == [False, True]
-    assert found.fields["a"].integers().to_pylist() == [2, None]
+    assert found.fields["a"].text().to_pylist() == ["2", None]
 
 
 def test_dense_arrays_are_listed_whole():
     offsets, elements = parsed(b"[" + b"1," * 999 + b"2]", b"3", b"[4]").elements()
     assert offsets.tolist() == [0, 1000, 1000, 1001]
-    assert elements.integers().to_pylist() == [1] * 999 + [2, 4]
+    assert elements.text().to_pylist() == ["1"] * 999 + ["2", "4"]
 
 
 @pytest.mark.parametrize(

@@ -47,10 +47,12 @@ class SubColumn(StoredColumn, frozen=True):
     path: Path
 
     @staticmethod
-    def of(parent: StoredColumn, path: Path, sql_type: SqlType) -> SubColumn:
-        column_id = subcolumn_id(parent.id, path, sql_type)
-        name = f"\0{parent.name}{format_path(path)[1:]} {column_id}"
-        return SubColumn(column_id, name, sql_type, parent, path)
+    def of(parent: StoredColumn, path: Path, sql_type: SqlType, taken: Container[str]) -> SubColumn:
+        """With a name for EXPLAIN to show that is none of those `taken`."""
+        name = f"{parent.name}{format_path(path)[1:]} AS {sql_type}"
+        while name in taken:
+            name += "'"
+        return SubColumn(subcolumn_id(parent.id, path, sql_type), name, sql_type, parent, path)
 
     def id_as(self, sql_type: SqlType) -> int:
         return subcolumn_id(self.parent.id, self.path, sql_type)

@@ -143,14 +143,14 @@ def _java_hashes(texts: pa.Array) -> Vector:
     offsets = columns.offsets_from((data & 0xC0 != 0x80).astype(np.int8) + (data >= 0xF0))[offsets]
     following = np.repeat(offsets[1:], np.diff(offsets)) - np.arange(offsets[0], offsets[-1]) - 1
     terms = units[offsets[0] :] * np.uint32(31) ** following.astype(np.uint32)
-    return np.diff(columns.offsets_from(terms)[offsets - offsets[0]]).astype(np.uint32)
+    return np.array(np.diff(columns.offsets_from(terms)[offsets - offsets[0]]), np.uint32)
 
 
 def _hash_set_order(rows: Vector, hashes: Vector, counts: Vector) -> Vector:
     """Druid lists a value's paths as Java's HashSet does: by bucket, then as they were added."""
     buckets = 1 << np.ceil(np.log2(np.maximum(counts / 0.75, 16))).astype(np.int64)
     places = columns.offsets_from(buckets)[rows] + ((hashes ^ hashes >> 16) & buckets[rows] - 1)
-    return np.asarray(sort_order([columns.from_numbers(places, pa.int64())], len(rows)))
+    return sort_order([columns.from_numbers(places, pa.int64())], len(rows))
 
 
 @_in_pieces

@@ -156,13 +156,6 @@ class Values:
         scanner.gather(self.data, self.cells, as_json, offsets, out)
         return columns.from_text_parts(offsets, out[: offsets[-1]], self.kinds > scanner.NULL)
 
-    def integers(self) -> pa.Array:
-        return self.where(self.are(Kind.INTEGER)).text().cast(pa.int64())
-
-    def doubles(self) -> pa.Array:
-        """The double nearest to each number."""
-        return self.where(self.are(*NUMBERS)).text().cast(pa.float64())
-
     def booleans(self) -> pa.Array:
         return columns.from_numbers(self.are(Kind.TRUE), pa.bool_(), self.are(*BOOLEANS))
 

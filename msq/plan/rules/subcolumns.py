@@ -114,10 +114,13 @@ class _Reader:
         if not parents or not isinstance(scan.origin, Snapshot):
             return scan
         reads, shown, subcolumns = list(scan.reads), list(scan.fields), []
+        by_name = dict(scan.origin.by_name)
         for parent in parents:
             for access in self._accesses:
-                subcolumns.append(SubColumn.of(scan.origin.by_name[parent.source], *access))
-                reads.append(Read(self._column(parent.column, access), subcolumns[-1].name))
+                subcolumn = SubColumn.of(by_name[parent.source], *access, taken=by_name)
+                by_name[subcolumn.name] = subcolumn
+                subcolumns.append(subcolumn)
+                reads.append(Read(self._column(parent.column, access), subcolumn.name))
                 if parent.column in scan.fields:
                     shown.append(reads[-1].column)
         origin = SplitSnapshot.of(scan.origin, subcolumns)

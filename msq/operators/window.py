@@ -12,10 +12,12 @@ import pyarrow as pa
 from msq.functions.aggregates.calls import passed
 from msq.functions.aggregates.reduction import taken
 from msq.functions.aggregates.registry import Recipe
-from msq.functions.windows import window_functions
+from msq.functions.aggregates.sums import integers
+from msq.functions.windows import is_window_function, window_functions
 from msq.operators.buffering import coalesced
 from msq.operators.window_blocks import Blocks
 from msq.operators.window_columns import Inputs, WorkingColumns
+from msq.operators.window_distinct import distinct_counts
 from msq.operators.window_rows import BlockRows, CallRows
 from msq.plan.nodes import Window
 from segments import columns as cols
@@ -62,12 +64,16 @@ def _results(node: Window, calls: list[Inputs], blocks: Blocks) -> Iterator[Batc
         results = {}
         for call in calls:
             bound = call.window.call
-            if call in aggregates:
-                frames = rows.frame(call.window.frame)
-                results[bound.name] = aggregates[call].over(frames.starts, frames.stops)
-            else:
+            if is_window_function(bound.function):
                 entry = window_functions()[bound.function]
                 results[bound.name] = entry.body(CallRows(rows, call), *passed(entry, bound.args))
+                continue
+            frames = rows.frame(call.window.frame)
+            starts, stops = frames.starts, frames.stops
+            if call.gaps:
+                results[bound.name] = integers(distinct_counts(blocks, call.gaps, starts, stops))
+            else:
+                results[bound.name] = aggregates[call].over(starts, stops)
         yield rows.batch.select(field.name for field in node.source.fields).with_columns(results)
 
 

@@ -19,7 +19,7 @@ from segments import columns as cols
 from segments.batch import Batch
 from segments.kernel import Vector, kernel
 
-_NO_BOUNDS = np.empty(0, np.int64)
+_NO_BOUNDS = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
 class Blocks:
@@ -77,9 +77,9 @@ class Blocks:
         """As NumPy's searchsorted on an ascending column, for answers that never decrease."""
         found = np.empty(len(targets), np.int64)
         for at, rows in self._holders(self._last_values[name], targets, side):
-            bounds = (within.starts[rows], within.stops[rows]) if within else (_NO_BOUNDS,) * 2
+            lows, highs = (within.starts[rows], within.stops[rows]) if within else _NO_BOUNDS
             keys, wanted = cols.numbers(self[at][name]), read_only(targets[rows])
-            _search(keys, self.edges[at], wanted, side == "right", *bounds, found[rows])
+            _search(keys, self.edges[at], wanted, side == "right", lows, highs, found[rows])
         return found
 
     def take(self, name: str, positions: Vector) -> pa.Array:

@@ -13,15 +13,16 @@ from msq.functions import Evaluator
 from msq.functions.aggregates import aggregates, recipe_of
 from msq.functions.aggregates.registry import Recipe
 from msq.functions.aggregates.sums import integers
-from msq.functions.operands import MAX_BIGINT, MIN_BIGINT, both
+from msq.functions.operands import MAX_BIGINT, MIN_BIGINT
 from msq.functions.per_value import is_multi
 from msq.functions.windows import is_window_function
+from msq.operators.window_distinct import NEVER, Repeats
 from msq.plan.expr import TRUE, AggregateCall, Expr, SortKey, WindowCall, columns_in
 from msq.plan.nodes import Window
 from segments import columns as cols
 from segments.batch import Batch
 from segments.kernel import Vector
-from segments.keys import KeyIndex, group_rows, integers_of
+from segments.keys import group_rows, integers_of
 
 # These number the partitions, the groups of peers, and the stretches of a partition in which the
 # ORDER BY key is all NULL or never NULL.
@@ -31,25 +32,25 @@ HAS_RANGE_KEY = "has range key"
 
 
 class Inputs:
-    """Where one call's working columns are."""
+    """How one call is computed, and where its working columns are."""
 
     def __init__(self, window: WindowCall, names: dict[tuple[Expr, Expr], str]) -> None:
         call = window.call
         self.window = window
         self.recipe: Recipe | None = None
-        self.seen: _Seen | None = None
+        self.repeats: Repeats | None = None
+        self.gaps: str | None = None  # For a sliding COUNT(DISTINCT).
         exprs: Sequence[Expr] = call.args
-        if not is_window_function(call.function):
+        if _drops_repeats(call) and window.frame.start is None:
             # From the start of a partition, DISTINCT is a filter on first occurrences.
-            if window.frame.start is None and _drops_repeats(call):
-                self.seen, call = _Seen(), replace(call, distinct=False)
+            self.repeats, self.recipe = Repeats(), recipe_of(replace(call, distinct=False))
+        elif _drops_repeats(call) and call.function == "COUNT":
+            self.repeats, self.gaps = Repeats(), f"gaps {call.name}"
+        elif not is_window_function(call.function):
             self.recipe = recipe_of(call)
-            exprs = [
-                *call.args[:1] * bool(self.seen),
-                *(e for p in self.recipe.parts for e in p.inputs),
-            ]
+            exprs = [expr for part in self.recipe.parts for expr in part.inputs]
         self.names = {e: names.setdefault((e, call.filter), f"input {len(names)}") for e in exprs}
-        self.mask = f"mask {call.name}" if self.seen or call.filter != TRUE else None
+        self.mask = f"mask {call.name}" if self.repeats or call.filter != TRUE else None
         self.known = f"known {call.name}" if window.ignore_nulls else None  # A running count.
 
 
@@ -110,40 +111,17 @@ class WorkingColumns:
             values = self._evaluator.evaluate_all(missing.values(), matching)
             values = [cols.take_or_null(column, places) for column in values]
         added.update(zip(missing, values, strict=True))
-        if call.seen:
-            keep = both(
-                keep, call.seen.first_times(added[PARTITION], added[call.names[bound.args[0]]])
-            )
+        if call.repeats:  # Rows that the filter leaves out are NULL by now, so they do not count.
+            column = added[call.names[bound.args[0]]]
+            gaps = call.repeats.gaps(added[PARTITION], column) * cols.numbers(column.is_valid())
+            keep = gaps >= NEVER
+            if call.gaps:
+                added[call.gaps] = integers(gaps)
         if call.mask and keep is not None:
             added[call.mask] = cols.from_numbers(keep, pa.bool_())
         if call.known:
             known = added[call.names[bound.args[0]]].is_valid()
             added[call.known] = self._counted(call.known, cols.numbers(known))
-
-
-class _Seen:
-    """The distinct values of the open partition, in indexes of which each is twice the next."""
-
-    def __init__(self) -> None:
-        self._partition = -1
-        self._indexes: list[tuple[pa.Array, KeyIndex]] = []
-
-    def first_times(self, partitions: pa.Array, values: pa.Array) -> Vector:
-        numbers = cols.numbers(partitions)
-        rows = group_rows([partitions, values], len(values)).first_rows
-        for _, index in self._indexes:
-            is_new = index.lookup([cols.take(values, rows)], len(rows)) < 0
-            rows = rows[is_new | (numbers[rows] != self._partition)]
-        if numbers[-1] != self._partition:
-            self._partition, self._indexes = numbers[-1], []
-        fresh = cols.decoded(cols.take(values, rows[numbers[rows] == self._partition]))
-        while self._indexes and len(self._indexes[-1][0]) < 2 * len(fresh):
-            fresh = cols.concat([self._indexes.pop()[0], fresh])
-        if len(fresh):
-            self._indexes.append((fresh, KeyIndex([fresh], len(fresh))))
-        first = np.zeros(len(values), bool)
-        first[rows] = True
-        return first
 
 
 def _any(flags: Sequence[Vector], rows: int) -> Vector:

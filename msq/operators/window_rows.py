@@ -61,9 +61,10 @@ class BlockRows:
             return ranges.starts if side == "left" else ranges.stops
         if unit == "RANGE":
             return self._range_edge(offset, side)
-        edge = self.positions + (bounded(int(offset)) + (side == "right"))
+        edge: Vector = self.positions + (bounded(int(offset)) + (side == "right"))
         np.maximum(edge, self.partition.starts, out=edge)
-        return np.minimum(edge, self.partition.stops, out=edge)
+        np.minimum(edge, self.partition.stops, out=edge)
+        return edge
 
     def _range_edge(self, offset: float, side: Literal["left", "right"]) -> Vector:
         """The frame of a row whose key is NULL holds its peers, whatever the offset."""

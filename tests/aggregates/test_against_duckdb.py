@@ -125,7 +125,8 @@ def random_frame(rng, unit, offsets):
 def random_window(rng, order, frame):
     partition = rng.choice(["", "", "PARTITION BY few", "PARTITION BY i, x > 0", "PARTITION BY s"])
     direction = rng.choice(["", " DESC", " NULLS LAST", " DESC NULLS FIRST"])
-    return f"SELECT {{}} FROM t WINDOW w AS ({partition} ORDER BY {order.format(direction)} {frame}) ORDER BY id"
+    window = f"{partition} ORDER BY {order.format(direction)} {frame}"
+    return f"SELECT {{}} FROM t WINDOW w AS ({window}) ORDER BY id"
 
 
 @pytest.mark.parametrize(
@@ -145,6 +146,13 @@ def test_aggregates_over_frames(engines, order, unit, offsets):
             spelled(call, rng.choice(FILTERS) + " OVER w") for call in rng.sample(AGGREGATES, 9)
         ]
         check(engines, random_window(rng, order, random_frame(rng, unit, offsets)), calls)
+
+
+def test_distinct_over_sliding_frames(engines):
+    rng = engines[2]
+    calls = [f"COUNT(DISTINCT {c}){only}" for c in ("s", "odd", "id / 3") for only in FILTERS[1:3]]
+    for frame in ("ROWS 9 PRECEDING", "ROWS BETWEEN 90 PRECEDING AND 2 PRECEDING", ""):
+        check(engines, random_window(rng, "x{}, id", frame), [spelled(c, " OVER w") for c in calls])
 
 
 def test_ranks_and_offsets(engines):

@@ -49,8 +49,8 @@ def test_hll_matches_the_library(db, make):
     groups = grouped(db, make)
     for lg_k, layout in [(12, "HLL_4"), (8, "HLL_6"), (4, "HLL_8")]:
         sketch = f"DS_HLL(v, {lg_k}, '{layout}')"
-        sql = f"""SELECT {sketch}, HLL_SKETCH_ESTIMATE({sketch}), APPROX_COUNT_DISTINCT_DS_HLL(v, {lg_k})
-            FROM t GROUP BY g ORDER BY g"""
+        calls = f"{sketch}, HLL_SKETCH_ESTIMATE({sketch}), APPROX_COUNT_DISTINCT_DS_HLL(v, {lg_k})"
+        sql = f"SELECT {calls} FROM t GROUP BY g ORDER BY g"
         found = rows(db, sql)
         assert found == rows(db, sql, **SCATTERED)
         for (blob, estimate, count), group in zip(found, groups, strict=True):
@@ -71,7 +71,8 @@ def test_hll_matches_the_library(db, make):
 @pytest.mark.parametrize("make", MAKERS)
 def test_theta_matches_the_library(db, make):
     groups = grouped(db, make)
-    sql = "SELECT DS_THETA(v, 256), APPROX_COUNT_DISTINCT_DS_THETA(v, 256) FROM t GROUP BY g ORDER BY g"
+    sql = "SELECT DS_THETA(v, 256), APPROX_COUNT_DISTINCT_DS_THETA(v, 256) FROM t"
+    sql += " GROUP BY g ORDER BY g"
     expected = []
     for group in groups:
         theirs = fed(ds.update_theta_sketch(8), group)
@@ -111,13 +112,15 @@ def test_theta_set_operations_match_the_library(db):
     sketches = [fed(ds.update_theta_sketch(7), span).compact() for span in spans]
     for a in sketches:
         for b in sketches:
-            pair = f"{literal('thetaSketch', a.serialize())}, {literal('thetaSketch', b.serialize(compress=True))}"
+            forms = a.serialize(), b.serialize(compress=True)
+            pair = ", ".join(literal("thetaSketch", form) for form in forms)
             expected = [
                 fed(ds.theta_union(6), [a, b]).get_result(),
                 fed(ds.theta_intersection(), [a, b]).get_result(),
                 ds.theta_a_not_b().compute(a, b),
             ]
-            sql = f"SELECT THETA_SKETCH_UNION(64, {pair}), THETA_SKETCH_INTERSECT({pair}), THETA_SKETCH_NOT({pair})"
+            calls = [f"UNION(64, {pair})", f"INTERSECT({pair})", f"NOT({pair})"]
+            sql = "SELECT " + ", ".join(f"THETA_SKETCH_{call}" for call in calls)
             assert rows(db, sql) == [tuple(sketch.serialize() for sketch in expected)]
 
 

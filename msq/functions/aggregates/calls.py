@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from msq.functions import registry
 from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.lists import Collect, elements_of
 from msq.functions.aggregates.reduction import Columns, Reduction
-from msq.functions.aggregates.registry import Part, Recipe, aggregates, reduced
+from msq.functions.aggregates.registry import REFUSED, Part, Recipe, aggregates, reduced
 from msq.functions.calls import call, check_count, coerced
 from msq.functions.coercion import cast
 from msq.functions.operands import invalid
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def is_aggregate(name: str) -> bool:
-    return name in aggregates()
+    return name in aggregates() or name in REFUSED
 
 
 def aggregate_call(
@@ -39,6 +40,8 @@ def aggregate_call(
     filter: Expr = TRUE,
 ) -> AggregateCall:
     """Check and cast the arguments. `COUNT(*)` has none."""
+    if function not in aggregates():
+        registry.function(function)  # Raises, with the reason.
     entry = aggregates()[function]
     if distinct and entry.distinct == "refused":
         raise invalid(f"{function} does not take DISTINCT.")

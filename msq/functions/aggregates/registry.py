@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from msq.functions.aggregates.reduction import Reduction
 from msq.functions.parameters import Takes, parameter
-from msq.functions.registry import Function, Returns, Rewrite
+from msq.functions.registry import Function, Returns, refuse
 from msq.plan.expr import Expr
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -47,7 +47,6 @@ class Properties(TypedDict, total=False):
 
     aliases: tuple[str, ...]
     internal: bool
-    rewrite: Rewrite | None
     syntax: str
     distinct: Distinct
     unfinalized: str | None
@@ -62,6 +61,7 @@ class AggregateFunction(Function):
 
 
 _AGGREGATES: dict[str, AggregateFunction] = {}
+REFUSED: set[str] = set()
 
 
 def aggregate(
@@ -76,6 +76,12 @@ def aggregate(
         return body
 
     return register
+
+
+def refuse_aggregates(reason: str, *names: str) -> None:
+    """Name aggregates that Druid has and msq does not."""
+    refuse(reason, *names)
+    REFUSED.update(names)
 
 
 @cache

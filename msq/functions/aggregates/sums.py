@@ -136,9 +136,11 @@ class Moments(Reduction):
         return _pooled(known, counts, anchors, shifts, squares)
 
 
-def _pooled(groups: Grouping, *parts: Vector) -> Columns:
+def _pooled(
+    groups: Grouping, counts: Vector, anchors: Vector, shifts: Vector, squares: Vector
+) -> Columns:
     pooled = np.zeros((groups.count + 1, 4))
-    _pool(groups.ids.view(np.uint32), *parts, pooled)
+    _pool(groups.ids.view(np.uint32), counts, anchors, shifts, squares, pooled)
     counts, *moments = pooled[:-1].T
     return [integers(counts), *map(doubles, moments)]
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from msq.functions.aggregates.registry import Recipe, aggregate, reduced
+from msq.functions.aggregates.registry import Recipe, aggregate, reduced, refuse_aggregates
 from msq.functions.aggregates.sums import doubles, integers
 from msq.functions.parameters import Constant, Kind, Skippable
 from msq.functions.registry import refuse
@@ -35,7 +35,10 @@ _HLL_ARGS = (counted_by(HLL), Skippable(LG_K, DEFAULT_LG_K), Skippable(LAYOUT, D
 _THETA_ARGS = (counted_by(THETA), Skippable(SIZE, DEFAULT_SIZE))
 _RANKED = Kind("NUMBER", lambda given: given if given == QUANTILES else DOUBLE)
 
-refuse(
+_NO_TUPLES = "msq has no tuple sketches. For distinct counts and set operations use DS_THETA."
+_NO_FILTERS = "msq has no Bloom filters. Use IN with a subquery."
+
+refuse_aggregates(
     "msq has HLL, Theta and quantile sketches only. For quantiles use APPROX_QUANTILE_DS.",
     "APPROX_QUANTILE_FIXED_BUCKETS",
     "TDIGEST_QUANTILE",
@@ -43,12 +46,13 @@ refuse(
     "SPECTATOR_COUNT",
     "SPECTATOR_PERCENTILE",
 )
+refuse_aggregates(_NO_TUPLES, "DS_TUPLE_DOUBLES")
+refuse_aggregates(_NO_FILTERS, "BLOOM_FILTER")
 refuse(
-    "msq has no tuple sketches. For distinct counts and set operations use DS_THETA.",
-    "DS_TUPLE_DOUBLES",
+    _NO_TUPLES,
     *(f"DS_TUPLE_DOUBLES_{end}" for end in ("UNION", "INTERSECT", "NOT", "METRICS_SUM_ESTIMATE")),
 )
-refuse("msq has no Bloom filters. Use IN with a subquery.", "BLOOM_FILTER", "BLOOM_FILTER_TEST")
+refuse(_NO_FILTERS, "BLOOM_FILTER_TEST")
 
 
 def _rounded(estimates: pa.Array) -> pa.Array:

@@ -1,18 +1,20 @@
 """The arithmetic operators. Integers stay exact or fail; doubles follow IEEE 754."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from msq.functions.coercion import common_type
-from msq.functions.operands import Operand, overflow
+from msq.functions.operands import MAX_BIGINT, Operand, invalid, is_constant, overflow
 from msq.functions.parameters import NUMBER, MaybeConstant
 from msq.functions.registry import scalar
-from msq.plan.expr import Call, Literal
+from msq.plan.expr import Call, Expr, Literal
+from segments import columns
 from segments.errors import Error
-from segments.types import BIGINT
+from segments.types import BIGINT, DATE
 
 TOPIC = "operators"
 
@@ -41,37 +43,78 @@ def division_can_fail(call: Call) -> bool:
     return of_integers(call) and _finite_constant(call) in (None, 0, -1)
 
 
-def checked(name: str, operation: str) -> Callable[..., pa.Array]:
-    """Arrow's function of that name, with its failures as ours."""
+def checked(
+    name: str, operation: str, bound: Callable[[Iterable[int]], int] | None = None
+) -> Callable[..., pa.Array]:
+    """Arrow's function of that name, with its failures as ours.
+
+    `bound` limits a result's size from those of the operands, which is quicker than checking each.
+    """
     plain, strict = pc.get_function(name), pc.get_function(f"{name}_checked")
 
     def apply(*operands: Operand) -> pa.Array:
+        if not pa.types.is_integer(operands[0].type):
+            return plain.call(operands)
+        if bound is not None and bound(map(_largest_size, operands)) <= MAX_BIGINT:
+            return plain.call(operands)
         try:
-            return (strict if pa.types.is_integer(operands[0].type) else plain).call(operands)
+            return strict.call(operands)
         except pa.ArrowInvalid as error:
             raise (_zero_divisor() if "zero" in str(error) else overflow(operation)) from None
 
     return apply
 
 
+def _largest_size(integers: Operand) -> int:
+    if is_constant(integers):
+        return abs(integers.as_py() or 0)
+    values = columns.numbers(integers)
+    bits = int(np.bitwise_or.reduce(values))
+    return bits if bits >= 0 else max(-int(values.min()), int(values.max()))
+
+
 def _zero_divisor() -> Error:
     return Error("QueryRuntimeError", "Division by zero. SAFE_DIVIDE gives NULL instead.")
 
 
-_add = checked("add", "An addition")
-_subtract = checked("subtract", "A subtraction")
-_multiply = checked("multiply", "A multiplication")
+_add = checked("add", "An addition", sum)
+_subtract = checked("subtract", "A subtraction", sum)
+_multiply = checked("multiply", "A multiplication", math.prod)
 _divide = checked("divide", "A division")
-_negate = checked("negate", "A negation")
+_negate = checked("negate", "A negation", max)
 
 
-@scalar("+", TWO_NUMBERS, common_type, fails=of_integers, monotonic=_by_finite, syntax="x + y")
+def _not_dates(args: Sequence[Expr], _: object) -> Sequence[Expr]:
+    if any(arg.type == DATE for arg in args):  # Days would be meant, and milliseconds given.
+        raise invalid(
+            "A DATE is not a number. Add an INTERVAL, or use TIMESTAMPADD or TIMESTAMPDIFF."
+        )
+    return args
+
+
+@scalar(
+    "+",
+    TWO_NUMBERS,
+    common_type,
+    fails=of_integers,
+    monotonic=_by_finite,
+    rewrite=_not_dates,
+    syntax="x + y",
+)
 def add(x: Operand, y: Operand) -> pa.Array:
     """The sum: BIGINT if both are integers, and otherwise DOUBLE. Integer overflow is an error."""
     return _add(x, y)
 
 
-@scalar("-", TWO_NUMBERS, common_type, fails=of_integers, monotonic=_by_finite, syntax="x - y")
+@scalar(
+    "-",
+    TWO_NUMBERS,
+    common_type,
+    fails=of_integers,
+    monotonic=_by_finite,
+    rewrite=_not_dates,
+    syntax="x - y",
+)
 def subtract(x: Operand, y: Operand) -> pa.Array:
     """The difference."""
     return _subtract(x, y)

@@ -26,7 +26,9 @@ from msq.functions.parameters import ANY, SAME, MaybeConstant
 from msq.functions.registry import scalar
 from msq.plan.expr import Call, Expr, Literal
 from segments import columns
-from segments.kernel import Vector
+from segments.kernel import Vector, kernel
+from segments.keys import group_rows
+from segments.sorting import ranks
 from segments.types import BIGINT, BOOLEAN, DOUBLE, VARCHAR
 
 if TYPE_CHECKING:
@@ -57,7 +59,7 @@ def compare(operator: str, left: Operand, right: Operand) -> pa.Array:
     if isinstance(left, pa.NullArray):
         return pa.nulls(len(left), _BOOL)
     if isinstance(left, pa.LargeListArray):
-        flags = _NUMPY[operator](_order_of_lists(left, right), 0)
+        flags = _NUMPY[operator](_order_of_lists(left, right, operator in ("=", "<>")), 0)
     elif isinstance(left, pa.FloatingPointArray):
         flags = _compare_floats(operator, columns.numbers(left), values_of(right))
     else:
@@ -80,34 +82,46 @@ def _compare_floats(operator: str, left: Vector, right: Vector) -> Vector:
     return flags
 
 
-def _order_of_lists(left: pa.Array, right: Operand) -> Vector:
+def _order_of_lists(left: pa.Array, right: Operand, only_equality: bool) -> Vector:
     """Negative, zero or positive for each row, by the first elements that differ."""
     left_offsets, left_elements = columns.list_parts(left)
     right_offsets, right_elements = columns.list_parts(as_column(right, 1))
-    left_lengths, right_lengths = np.diff(left_offsets), np.diff(right_offsets)
-    shared = np.minimum(left_lengths, right_lengths)
-    starts = columns.offsets_from(shared)[:-1]
-    rows = np.repeat(np.arange(len(left)), shared)
-    positions = np.arange(len(rows))
-    order = left_lengths - right_lengths
-    if len(rows):
-        ours = columns.take(left_elements, positions + (left_offsets[:-1] - starts)[rows])
-        theirs = columns.take(right_elements, positions + (right_offsets[:-1] - starts)[rows])
-        differing = np.flatnonzero(~columns.numbers(not_distinct(ours, theirs)))
-        first = differing[np.diff(rows[differing], prepend=-1) > 0]
-        ours, theirs = columns.take(ours, first), columns.take(theirs, first)
-        is_less = columns.truth(compare("<", ours, theirs)) | columns.truth(ours.is_null())
-        order[rows[first]] = np.where(is_less, -1, 1)
+    elements = columns.concat([left_elements, right_elements])
+    if not len(elements) or pa.types.is_null(elements.type):
+        keys = np.zeros(len(elements), np.int64)
+    elif pa.types.is_integer(elements.type) and not elements.null_count:
+        keys = columns.numbers(elements)
+    else:
+        keys = group_rows([elements], len(elements)).ids if only_equality else ranks(elements)
+    return _first_differences(left_offsets, right_offsets, keys.astype(np.int64))
+
+
+@kernel
+def _first_differences(offsets: Vector, other_offsets: Vector, keys: Vector) -> Vector:
+    """`keys` stands for the elements, then for the other elements."""
+    order = np.empty(len(offsets) - 1, np.int64)
+    for row in range(len(order)):
+        other = row if len(other_offsets) > 2 else 0
+        size, other_size = (
+            offsets[row + 1] - offsets[row],
+            other_offsets[other + 1] - other_offsets[other],
+        )
+        order[row] = size - other_size
+        for at in range(min(size, other_size)):
+            ours, theirs = keys[offsets[row] + at], keys[offsets[-1] + other_offsets[other] + at]
+            if ours != theirs:
+                order[row] = 1 if ours > theirs else -1
+                break
     return order
 
 
 def _register(operator: str, doc: str) -> None:
-    def kernel(x: Operand, y: Operand) -> pa.Array:
+    def compared(x: Operand, y: Operand) -> pa.Array:
         return compare(operator, x, y)
 
-    kernel.__doc__ = doc
+    compared.__doc__ = doc
     rewrite = partial(comparable, operator)
-    scalar(operator, _TWO_ALIKE, BOOLEAN, rewrite=rewrite, syntax=f"x {operator} y")(kernel)
+    scalar(operator, _TWO_ALIKE, BOOLEAN, rewrite=rewrite, syntax=f"x {operator} y")(compared)
 
 
 _register(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from msq.functions import per_value
+from msq.functions.registry import function
 from msq.plan.expr import Call, Column, Expr
 from segments.types import DATE, TIMESTAMP, SqlType, Value
 
@@ -30,7 +31,8 @@ def _call(call: Call) -> str:
     if name == "IN":
         shown = [describe(arg) for arg in call.args[1 : _MOST_LISTED + 2]]
         return f"{_operand(call.args[0], name)} IN ({_listed(shown, len(call.args) - 1)})"
-    parts = [_operand(arg, name) for arg in call.args]
+    written = zip(function(name).parameters_for(len(call.args)), call.args, strict=False)
+    parts = [_operand(arg, name) for taken, arg in written if not taken.hidden]
     match name:
         case "NOT":
             return f"NOT {parts[0]}"

@@ -140,9 +140,12 @@ def _in_units(number: pa.Array, places: int, base: int, units: Sequence[str]) ->
     values = columns.numbers(number)
     sizes, steps = np.abs(values).view(np.uint64), base ** np.arange(7, dtype=np.uint64)
     unit = np.searchsorted(steps[1:], sizes, side="right")
-    # In powers of 1000, Druid drops all but three decimal places before it rounds.
-    scaled = sizes // steps[np.maximum(unit - 1, 0)] / base if base == 1000 else sizes / steps[unit]
-    text = number_text.fixed_text(column_of(np.copysign(scaled, values), number), places)
+    if base == 1000:  # Druid drops all but three decimal places before it rounds.
+        shift, scaled = 3, sizes // steps[np.maximum(unit - 1, 0)]
+    else:
+        shift, scaled = 4, sizes / steps[unit] * 10**4
+    signed = column_of(scaled.astype(np.int64) * np.sign(values), number)
+    text = number_text.fixed_text(signed, places, shift=shift)
     if not unit.all():
         text = pc.if_else(column_of(unit == 0), number_text.integer_text(number), text)
     return strings.concat(text, columns.take(columns.from_values(units, VARCHAR), unit))

@@ -18,6 +18,7 @@ from msq.functions.registry import form
 from msq.plan.expr import Call, Expr, Literal
 from segments import columns
 from segments.kernel import Vector, kernel
+from segments.keys import KeyIndex
 from segments.types import BIGINT, BOOLEAN, DATE, NULL, TIMESTAMP, SqlType, Value
 
 if TYPE_CHECKING:
@@ -99,8 +100,6 @@ def finder(values: Sequence[Value], sql_type: SqlType) -> Callable[[pa.Array], V
             table = np.zeros(span + 1, bool)
             table[integers - low] = True
             return lambda column: _in_table(columns.numbers(column), low, table)
-    from segments.keys import KeyIndex
-
     index = KeyIndex([known], len(known))
     return lambda column: index.lookup([column], len(column)) >= 0
 

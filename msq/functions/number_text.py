@@ -23,11 +23,13 @@ def float_text(number: pa.Array) -> pa.Array:
     return _respelled(number, _SHORTEST, 0, 26)
 
 
-def fixed_text(number: pa.Array, places: int, grouped: bool = False) -> pa.Array:
-    """With that many decimal places, and perhaps commas. Halves go away from zero."""
+def fixed_text(number: pa.Array, places: int, grouped: bool = False, shift: int = 0) -> pa.Array:
+    """`number / 10**shift` with that many places, and perhaps commas. Halves go away from zero."""
     values = columns.numbers(number).astype(np.float64)
     digits = len(str(int(np.abs(values).max(initial=0, where=np.isfinite(values)))))
-    return _respelled(number, _GROUPED if grouped else _FIXED, places, 2 * digits + places + 10)
+    return _respelled(
+        number, _GROUPED if grouped else _FIXED, places, 2 * digits + places + 10, shift
+    )
 
 
 def scientific_text(number: pa.Array, places: int) -> pa.Array:
@@ -35,16 +37,18 @@ def scientific_text(number: pa.Array, places: int) -> pa.Array:
     return _respelled(number, _SCIENTIFIC, places, places + 10)
 
 
-def _respelled(number: pa.Array, style: int, places: int, most_bytes: int) -> pa.Array:
+def _respelled(
+    number: pa.Array, style: int, places: int, most_bytes: int, shift: int = 0
+) -> pa.Array:
     shortest = columns.text_parts(pc.cast(number, pa.large_string()))
     out = np.empty(most_bytes * len(number), np.uint8)
-    offsets = _respell(*shortest, style, places, _WORDS, out)
+    offsets = _respell(*shortest, style, places, shift, _WORDS, out)
     return columns.from_text_parts(offsets, out[: offsets[-1]].copy(), columns.validity(number))
 
 
 @kernel
 def _respell(
-    offsets: Vector, data: Vector, style: int, places: int, words: Vector, out: Vector
+    offsets: Vector, data: Vector, style: int, places: int, shift: int, words: Vector, out: Vector
 ) -> Vector:
     ends = np.zeros(len(offsets), np.int64)
     digits = np.empty(40, np.uint8)
@@ -61,6 +65,7 @@ def _respell(
             to += last - first
         elif at < stop:
             count, point = _read_digits(data, at, stop, digits)
+            point -= shift
             if style != _SHORTEST:
                 kept = places + (1 if style == _SCIENTIFIC else point)
                 count, point = _round_digits(digits, count, point, kept)

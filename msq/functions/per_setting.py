@@ -12,6 +12,7 @@ import pyarrow as pa
 from msq.functions.operands import Operand, is_constant, row_count
 from msq.functions.parameters import MaybeConstant, Parameter
 from segments import columns
+from segments.keys import group_rows
 from segments.types import VARCHAR, SqlType
 
 _Kernel = Callable[..., pa.Array]
@@ -41,8 +42,6 @@ def per_setting(returns: SqlType, *names: str) -> Callable[[_Kernel], _Kernel]:
             varying = [at for at in positions if at < len(args) and not is_constant(args[at])]
             if not varying:
                 return run(list(args), rows)
-            from segments.keys import group_rows
-
             ids = group_rows([args[at] for at in varying], rows).ids
             order = np.argsort(ids, kind="stable")
             results = []

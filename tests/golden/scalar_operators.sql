@@ -45,6 +45,8 @@ SELECT ARRAY[x] = x FROM t;
 --> error InvalidInput: cannot be compared
 SELECT UPPER(ARRAY[s]) FROM t;
 --> error InvalidInput: cannot be VARCHAR ARRAY
+SELECT DATE '2020-03-01' - DATE '2020-01-01';
+--> error InvalidInput: TIMESTAMPDIFF
 SELECT __time > 'yesterday' FROM t;
 --> error InvalidInput: is not an ISO time
 

@@ -169,3 +169,14 @@ def trailing_zeros(typing: Any, word: Any) -> Any:
         return builder.cttz(args[0], context.get_constant(types.boolean, False))
 
     return types.int64(types.uint64), emit
+
+
+@_Operation
+def count_ones(typing: Any, word: Any) -> Any:
+    """How many bits of a uint64 are set."""
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.uint64), emit

@@ -1,49 +1,49 @@
 """Dense numbers for distinct integers and distinct texts, in order of first appearance."""
 
-from functools import cached_property
-
 import numpy as np
 
-from segments.kernel import Vector, inline_kernel, kernel, leaf_kernel, load_word
+from segments.kernel import Vector, count_ones, inline_kernel, kernel, leaf_kernel, load_word
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
-_MAX_BITSET_SPACE = 1 << 28
+_SMALL_SPACE = 1 << 16
+_MAX_DIRECT_SPARSENESS = 2
+_MAX_SPARSENESS = 256
 
 
 class IntegerNumbering:
-    """Numbers int64 keys: by direct addressing where `space` bounds them tightly, else by hash.
+    """Numbers int64 keys, by the fastest means that the size of their space allows.
 
     If a space is given, keys lie in `range(space)`, and a negative key is looked up as absent.
+    A small space is a table's index. In a sparse one, a bit marks each key that occurs, and a
+    key's rank among those is the index. Any other key is hashed.
     """
 
     def __init__(self, keys: Vector, space: int | None) -> None:
         self.ids = np.empty(len(keys), np.int32)
         first_rows = np.empty(len(keys), np.int64)
-        self._space = space
-        self._direct = space is not None and space <= 6 * len(keys) + (1 << 16)
-        if space is not None and self._direct:
+        self._marks: Vector | None = None
+        self._hashed = space is None or space > _MAX_SPARSENESS * len(keys) + _SMALL_SPACE
+        if space is None or self._hashed:
+            count, self._table = _number_by_hash(keys, self.ids, first_rows)
+        else:
+            if space > _MAX_DIRECT_SPARSENESS * len(keys) + _SMALL_SPACE:
+                self._marks = np.zeros(2 * (space // 64 + 1), np.uint64)
+                space = _mark(keys, self._marks)
+                keys, sparse = np.empty(len(keys), np.int64), keys
+                _rank_all(sparse, self._marks, keys)
             self._table = np.zeros(space, np.int32)
             count = _number_directly(keys, self._table, self.ids, first_rows)
-        else:
-            count, self._table = _number_by_hash(keys, self.ids, first_rows)
         self.first_rows = first_rows[:count]
 
     def lookup(self, keys: Vector) -> Vector:
         ids = np.empty(len(keys), np.int32)
-        if self._direct:
-            _find_directly(keys, self._table, ids)
+        if self._hashed:
+            _find_by_hash(keys, self._table, ids)
+        elif self._marks is not None:
+            _find_by_rank(keys, self._marks, self._table, ids)
         else:
-            _find_by_hash(keys, self._table, self._present, ids)
+            _find_directly(keys, self._table, ids)
         return ids
-
-    @cached_property
-    def _present(self) -> Vector:
-        """One bit for each possible key, which spares most absent keys a probe."""
-        if self._space is None or self._space > _MAX_BITSET_SPACE:
-            return np.empty(0, np.uint8)
-        bits = np.zeros(self._space // 8 + 1, np.uint8)
-        _mark_keys(self._table, bits)
-        return bits
 
 
 class TextNumbering:
@@ -77,6 +77,41 @@ def _number_directly(keys: Vector, table: Vector, ids: Vector, first_rows: Vecto
 def _find_directly(keys: Vector, table: Vector, ids: Vector) -> None:
     for row in range(len(keys)):
         ids[row] = table[np.uint64(keys[row])] - 1 if keys[row] >= 0 else -1
+
+
+@leaf_kernel
+def _mark(keys: Vector, marks: Vector) -> int:
+    """For each 64 keys, a word of their bits and the count of keys below them. Gives the total."""
+    for row in range(len(keys)):
+        marks[np.uint64(keys[row] >> 6 << 1)] |= np.uint64(1) << np.uint64(keys[row] & 63)
+    count = 0
+    for word in range(0, len(marks), 2):
+        marks[word + 1] = count
+        count += count_ones(marks[word])
+    return count
+
+
+@inline_kernel
+def _rank(key: int, marks: Vector) -> int:
+    """How many marked keys are below this one; -1 if it is not marked."""
+    word = np.uint64(key >> 6 << 1)
+    up_to_key = marks[word] << np.uint64(63 - (key & 63))
+    rank: int = np.int64(marks[word + np.uint64(1)]) + count_ones(up_to_key) - 1
+    return rank if np.int64(up_to_key) < 0 else -1
+
+
+@leaf_kernel
+def _rank_all(keys: Vector, marks: Vector, ranks: Vector) -> None:
+    for row in range(len(keys)):
+        ranks[row] = _rank(keys[row], marks)
+
+
+@leaf_kernel
+def _find_by_rank(keys: Vector, marks: Vector, table: Vector, ids: Vector) -> None:
+    for row in range(len(keys)):
+        rank = _rank(max(keys[row], 0), marks)
+        # With no branch, because hits and misses come in no order.
+        ids[row] = (table[np.uint64(max(rank, 0))] - 1) | ((rank | keys[row]) >> 63)
 
 
 @inline_kernel
@@ -128,20 +163,9 @@ def _number_by_hash(keys: Vector, ids: Vector, first_rows: Vector) -> tuple[int,
 
 
 @leaf_kernel
-def _mark_keys(table: Vector, bits: Vector) -> None:
-    for slot in range(0, len(table), 2):
-        if table[slot + 1] != 0:
-            bits[table[slot] >> 3] |= 1 << (table[slot] & 7)
-
-
-@leaf_kernel
-def _find_by_hash(keys: Vector, table: Vector, present: Vector, ids: Vector) -> None:
+def _find_by_hash(keys: Vector, table: Vector, ids: Vector) -> None:
     for row in range(len(keys)):
-        key = keys[row]
-        if len(present) and (key < 0 or not (present[np.uint64(key >> 3)] >> (key & 7)) & 1):
-            ids[row] = -1
-        else:
-            ids[row] = table[_slot(key, table) + np.uint64(1)] - 1
+        ids[row] = table[_slot(keys[row], table) + np.uint64(1)] - 1
 
 
 @inline_kernel

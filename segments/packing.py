@@ -6,7 +6,14 @@ is also the block's zone map. Arithmetic wraps, so that the whole int64 range wo
 
 import numpy as np
 
-from segments.kernel import Vector, inline_kernel, leaf_kernel, load_word, store_word, trailing_zeros
+from segments.kernel import (
+    Vector,
+    inline_kernel,
+    leaf_kernel,
+    load_word,
+    store_word,
+    trailing_zeros,
+)
 
 BLOCK_ROWS = 1 << 13
 _ONE = np.uint64(1)

@@ -15,7 +15,7 @@ from msq.operators.context import TaskContext
 from msq.operators.join_table import JoinTables
 from msq.operators.pipeline import run_work
 from msq.operators.shuffle_read import share_of
-from msq.plan.physical import BuildSide, HashJoin, Share, Work
+from msq.plan.physical import BuildSide, HashJoin, Share, TableId, Work
 from msq.plan.runs import RunFile, TaskOutput
 from segments.batch import Batch
 
@@ -25,7 +25,7 @@ class Task:
     statement_id: str
     name: str  # stage_task_attempt
     work: Work
-    key_filters: dict[int, BuildSide]
+    key_filters: dict[TableId, BuildSide]
     budget: int
     inline_bytes: int
     max_bad_rows: int

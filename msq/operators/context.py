@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ingest.bad_rows import BadRows
 from msq.functions import Evaluator
-from msq.plan.physical import BuildSide, Share
+from msq.plan.physical import BuildSide, Share, TableId
 from msq.plan.runs import RunFile, TaskOutput
 from segments.batch import Batch
 from segments.errors import Error
@@ -37,7 +37,7 @@ class TaskContext:
     fetch: Fetch
     stop: threading.Event
     bad_rows: BadRows
-    key_filters: dict[int, BuildSide]
+    key_filters: dict[TableId, BuildSide]
     join_tables: JoinTables
     evaluator: Evaluator = field(default_factory=Evaluator)
     output: TaskOutput = field(default_factory=TaskOutput)

@@ -87,9 +87,9 @@ class RowFilter:
     def _matches(self, test: _Test, batch: Batch) -> Vector:
         evaluator = self._task.evaluator
         match test.predicate:
-            case Call(_, (Literal(int(build)), *keys)) if test.optional:
+            case Call(_, (Literal(tuple(build)), key)) if test.optional:
                 table = self._task.join_tables.get(self._task.key_filters[build], self._task)
-                return table.find(evaluator.evaluate_all(keys, batch), batch.rows) >= 0
+                return table.find([evaluator.evaluate(key, batch)], batch.rows) >= 0
             case predicate:
                 return evaluator.matches(predicate, batch)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from msq.operators.context import TaskContext
 from msq.operators.shuffle_read import read_runs
-from msq.plan.physical import BuildSide
+from msq.plan.physical import BuildSide, TableId
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
 from segments.kernel import Vector, leaf_kernel
@@ -81,7 +81,7 @@ class JoinTables:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._tables: dict[int | None, JoinTable] = {}
+        self._tables: dict[TableId | None, JoinTable] = {}
 
     def get(self, side: BuildSide, task: TaskContext) -> JoinTable:
         with self._lock:
@@ -89,6 +89,6 @@ class JoinTables:
                 self._tables[side.id] = JoinTable(list(read_runs(side.rows, task)), side, task)
             return self._tables[side.id]
 
-    def keep_only(self, ids: Container[int | None]) -> None:
+    def keep_only(self, ids: Container[TableId | None]) -> None:
         with self._lock:
             self._tables = {key: table for key, table in self._tables.items() if key in ids}

@@ -32,9 +32,10 @@ def assign_chunks(sink: SegmentSink, batches: Iterable[Batch]) -> Iterator[Batch
     for batch in batches:
         column = batch[sink.time.name]
         if column.null_count:
+            row = _first_row(sink, batch, cols.numbers(column.is_null()))
             raise Error(
                 "InsertTimeNull",
-                f"__time is NULL in the row {_first_row(sink, batch, ~cols.numbers(column.is_valid()))}. "
+                f"__time is NULL in the row {row}. "
                 "If it comes from TIME_PARSE, the text may not fit the pattern; correct the "
                 "expression, or filter such rows out.",
             )

@@ -108,8 +108,8 @@ def _sink(sink: physical.Sink) -> str:
 def _predicate(predicate: Expr) -> str:
     def term(part: Expr) -> str:
         match part:
-            case Call(function, (Literal(stage), *keys)) if function == KEY_FILTER:
-                return f"({', '.join(map(describe, keys))}) IN the keys of stage {stage!s}"
+            case Call(function, (Literal((stage, _)), key)) if function == KEY_FILTER:
+                return f"{describe(key)} IN the keys of stage {stage!s}"
             case Call("OR") if part != predicate:
                 return f"({describe(part)})"
             case _:

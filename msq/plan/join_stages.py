@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from msq.functions import can_fail
 from msq.plan.estimates import Estimate, estimate
-from msq.plan.expr import Call, Expr, Literal
+from msq.plan.expr import Call, Literal
 from msq.plan.flow import Flow, detached
 from msq.plan.nodes import Fields, Join, JoinKey, JoinKind, Plan
 from msq.plan.partitions import bucket_bytes, even_spans, split_runs
@@ -21,10 +21,11 @@ from msq.plan.physical import (
     HashShuffle,
     Pipeline,
     RunInput,
+    TableId,
 )
 from msq.plan.rules import push_filter
 from msq.plan.runs import StageOutput
-from segments.types import BIGINT, BOOLEAN
+from segments.types import BIGINT, BOOLEAN, array_of
 
 if TYPE_CHECKING:
     from msq.plan.stager import Stager
@@ -54,25 +55,23 @@ def join_flow(stager: Stager, join: Join, fields: Fields) -> Flow:
         first = stager.run(stager.flow(left), Gather(left_keys), left)
         probe, left_size = stager.spread(first), Estimate(first.rows, first.bytes)
         if _fits(stager, first) and first.rows * _KEY_FILTER_RATIO < right_size.rows:
-            right = _filtered(
-                stager, right, right_keys, _whole(stager, join, first, left_keys), first
-            )
+            right = _filtered(stager, right, _mirrored(join.keys), first)
             right_size = estimate(right)
 
     hashed = bool(join.keys) and not _broadcasts(stager, join, right_size, left_size)
     exchange = HashShuffle(right_keys, right_keys) if hashed else Gather(right_keys)
     build = stager.run(stager.flow(right), exchange, right)
-    side = _whole(stager, join, build, right_keys)
     if probe is None:
         filters_left = join.keys and join.kind in _DROPS_UNMATCHED_LEFT and _fits(stager, build)
         if filters_left and build.rows * _KEY_FILTER_RATIO < left_size.rows:
-            left = _filtered(stager, left, left_keys, side, build)
+            left = _filtered(stager, left, join.keys, build)
         probe = stager.flow(left)
 
     if not join.keys or _broadcasts(stager, join, build, left_size):
         if join.kind in _KEEPS_UNMATCHED_RIGHT:
             probe = stager.single(probe, left)
-        side = side if _fits(stager, build) else replace(side, id=None)
+        shared = (build.number,) if _fits(stager, build) else None
+        side = _build_side(join, RunInput(build.runs, build.fields), shared)
         label = f"broadcast of stage {build.number}"
         return probe.then(HashJoin(detached(join), side, fields, label), fields)
     if not hashed:
@@ -97,19 +96,26 @@ def _broadcasts(stager: Stager, join: Join, build: Estimate | StageOutput, probe
     return algorithm == "broadcast" or build.rows <= _ALWAYS_BROADCAST_ROWS or cheaper
 
 
-def _whole(stager: Stager, join: Join, output: StageOutput, keys: tuple[Expr, ...]) -> BuildSide:
-    nulls_equal = tuple(key.nulls_equal for key in join.keys)
-    return BuildSide(RunInput(output.runs, output.fields), keys, nulls_equal, output.number)
+def _filtered(stager: Stager, plan: Plan, keys: Sequence[JoinKey], other: StageOutput) -> Plan:
+    """The plan, which is the keys' left side, without rows that have a key which `other` lacks.
+
+    Each key is tested alone: that is cheap, and can sink to whichever scan the key comes from.
+    """
+    for at, key in enumerate(keys):
+        if not can_fail(key.left):
+            name = stager.key_filter(other, at, key.right, key.nulls_equal)
+            test = Call(KEY_FILTER, (Literal(name, array_of(BIGINT)), key.left), BOOLEAN)
+            plan = push_filter(plan, test)
+    return plan
 
 
-def _filtered(
-    stager: Stager, plan: Plan, keys: tuple[Expr, ...], other: BuildSide, output: StageOutput
-) -> Plan:
-    """The plan without the rows whose keys the other side lacks, dropped as early as can be."""
-    if any(map(can_fail, keys)):
-        return plan
-    stager.key_filter(other, output)
-    return push_filter(plan, Call(KEY_FILTER, (Literal(other.id, BIGINT), *keys), BOOLEAN))
+def _mirrored(keys: Sequence[JoinKey]) -> tuple[JoinKey, ...]:
+    return tuple(JoinKey(key.right, key.left, key.nulls_equal) for key in keys)
+
+
+def _build_side(join: Join, rows: RunInput, id: TableId | None = None) -> BuildSide:
+    keys = tuple(key.right for key in join.keys)
+    return BuildSide(rows, keys, tuple(key.nulls_equal for key in join.keys), id)
 
 
 def _partitions(
@@ -124,15 +130,10 @@ def _partitions(
         sides.append((right, right_bytes[buckets.start : buckets.stop].sum()))
         node = join
         if join.kind == JoinKind.INNER and sides[1][1] > 2 * sides[0][1]:
-            keys = tuple(JoinKey(key.right, key.left, key.nulls_equal) for key in join.keys)
-            node = replace(join, left=join.right, right=join.left, keys=keys)
+            node = replace(join, left=join.right, right=join.left, keys=_mirrored(join.keys))
             sides.reverse()
         (probe, probe_bytes), (build, _) = sides
-        side = BuildSide(
-            RunInput(build.runs, build.fields, buckets),
-            tuple(key.right for key in node.keys),
-            tuple(key.nulls_equal for key in node.keys),
-        )
+        side = _build_side(node, RunInput(build.runs, build.fields, buckets))
         step = HashJoin(node, side, fields, f"shuffle with stage {build.number}")
         # A hot key's probe rows are shared out, and each share meets all of its build rows.
         hot = join.kind not in _KEEPS_UNMATCHED_RIGHT and len(buckets) == 1

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ingest.external import Split
     from segments.store import Store
 
-KEY_FILTER = "IN KEYS"  # A call of (id, *keys): true where the keys are in that `BuildSide`.
+KEY_FILTER = "IN KEYS"  # A call of (id, key): true where the key is in that `BuildSide`.
 CHUNK = Column("#chunk", BIGINT)
 BUCKET = "#bucket"
 BUCKET_BITS = 12
@@ -94,6 +94,10 @@ class RunInput:
 Input: TypeAlias = SegmentInput | FileInput | RunInput | Values | Series
 
 
+# The stage that gave a hash table's rows and, if it is on one of the join's keys only, which.
+TableId: TypeAlias = tuple[Value, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class BuildSide:
     """The rows of a join's hash table. One with an id is whole, and is built once a worker."""
@@ -101,7 +105,7 @@ class BuildSide:
     rows: RunInput
     keys: tuple[Expr, ...]
     nulls_equal: tuple[bool, ...]
-    id: int | None = None
+    id: TableId | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,4 +201,4 @@ class Stage:
     number: int
     work: tuple[Work, ...]
     fields: Fields
-    key_filters: dict[int, BuildSide]  # By the id that a `KEY_FILTER` call starts with.
+    key_filters: dict[TableId, BuildSide]  # By the id that a `KEY_FILTER` call starts with.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -12,7 +12,15 @@ from msq.plan.conditions import condition_of
 from msq.plan.expr import Call, Column, Literal, conjuncts
 from msq.plan.flow import Flow, Sizing
 from msq.plan.nodes import Scan, Series, Values
-from msq.plan.physical import KEY_FILTER, FileInput, Input, Pipeline, SegmentInput, SegmentRows
+from msq.plan.physical import (
+    KEY_FILTER,
+    FileInput,
+    Input,
+    Pipeline,
+    SegmentInput,
+    SegmentRows,
+    TableId,
+)
 from msq.plan.runs import KeySummary
 from msq.settings import Settings
 from segments.batch import Batch
@@ -38,7 +46,7 @@ class ScanLog:
 
 def scan_flow(
     scan: Scan,
-    summaries: Mapping[int, Sequence[KeySummary]],
+    summaries: Mapping[TableId, KeySummary],
     sizing: Sizing,
     settings: Settings,
     log: ScanLog,
@@ -61,15 +69,14 @@ def scan_flow(
     return _segment_flow(scan, table, kept, condition if settings.use_indexes else ALWAYS, sizing)
 
 
-def _key_conditions(scan: Scan, summaries: Mapping[int, Sequence[KeySummary]]) -> Iterator[Within]:
+def _key_conditions(scan: Scan, summaries: Mapping[TableId, KeySummary]) -> Iterator[Within]:
     """What the keys of joins' build sides say about the rows that can match them."""
     sources = {read.column: read.source for read in scan.reads}
     for term in conjuncts(scan.predicate):
         match term:
-            case Call(function, (Literal(int(build)), *keys)) if function == KEY_FILTER:
-                for key, summary in zip(keys, summaries[build], strict=True):
-                    if isinstance(key, Column) and summary.known:
-                        yield Within(sources[key], _ranges_of(summary), summary.null)
+            case Call(function, (Literal(tuple(build)), Column() as key)) if function == KEY_FILTER:
+                if (summary := summaries[build]).known:
+                    yield Within(sources[key], _ranges_of(summary), summary.null)
 
 
 def _ranges_of(summary: KeySummary) -> tuple[Range, ...]:

@@ -38,12 +38,14 @@ from msq.plan.physical import (
     Sink,
     SortRows,
     Stage,
+    TableId,
     Work,
     WriteSegments,
 )
 from msq.plan.runs import KeySummary, StageOutput
 from msq.plan.scan_tasks import ScanLog, constant_flow, scan_flow
 from msq.plan.sinks import SegmentSink, TaskSink
+from msq.plan.ties import tie_breakers
 from msq.session import Session
 from segments.batch import Batch
 from segments.metadata import SegmentFile
@@ -65,8 +67,8 @@ class Stager:
         self._run_stage = run_stage
         self._numbers = count()
         self._shared: dict[int, StageOutput] = {}
-        self._key_filters: dict[int, BuildSide] = {}
-        self._key_summaries: dict[int, list[KeySummary]] = {}
+        self._key_filters: dict[TableId, BuildSide] = {}
+        self._key_summaries: dict[TableId, KeySummary] = {}
 
     def query(self, plan: Plan) -> StageOutput:
         self._shared.clear()
@@ -106,14 +108,15 @@ class Stager:
         stage = Stage(next(self._numbers), tuple(work), fields, dict(self._key_filters))
         return self._run_stage(stage, plan)
 
-    def key_filter(self, side: BuildSide, output: StageOutput) -> None:
-        """Let later stages filter by the keys of a finished one, under the side's id."""
-        assert side.id is not None
-        known = [task.key_summaries for task in output.tasks if task.key_summaries]
-        nothing = [KeySummary(known=bool(output.tasks))] * len(side.keys)
-        merged = [reduce(or_, parts) for parts in zip(nothing, *known, strict=True)]
-        self._key_filters[side.id] = side
-        self._key_summaries[side.id] = merged
+    def key_filter(self, output: StageOutput, at: int, key: Expr, nulls_equal: bool) -> TableId:
+        """Let later stages filter by the `at`th summarised key of a finished one."""
+        name = (output.number, at)
+        fields = tuple(field for field in output.fields if field.name in columns_in(key))
+        side = BuildSide(RunInput(output.runs, fields), (key,), (nulls_equal,), name)
+        known = (task.key_summaries[at] for task in output.tasks if task.key_summaries)
+        self._key_filters[name] = side
+        self._key_summaries[name] = reduce(or_, known, KeySummary(known=bool(output.tasks)))
+        return name
 
     def flow(self, plan: Plan) -> Flow:
         match plan:
@@ -171,8 +174,8 @@ class Stager:
 
     def _window(self, node: nodes.Window) -> Flow:
         flow = self._by_key(self.flow(node.source), node.partition, node.source)
-        if node.partition or node.order:
-            flow, keys = self._with_keys(flow, (*map(SortKey, node.partition), *node.order))
+        if order := (*map(SortKey, node.partition), *node.order, *tie_breakers(node)):
+            flow, keys = self._with_keys(flow, order)
             flow = _projected(flow.then(SortRows(keys)), node.source.fields)
         return flow.then(detached(node), node.fields)
 

@@ -18,6 +18,7 @@ from ingest.specs import checked
 from ingest.table_functions import S3_SETTINGS, s3_source
 from segments.errors import Error
 
+DRAFTS = ".drafts-"  # Starts the name of a folder of unfinished files, which readers skip.
 _REQUIRED = {"local": ("exportPath",), "s3": ("bucket", "prefix")}
 ARGUMENTS = _REQUIRED | {"s3": (*_REQUIRED["s3"], *S3_SETTINGS)}
 
@@ -36,7 +37,9 @@ class Folder:
 
     def holds_anything(self) -> bool:
         with _explained(self.uri()):
-            return os.path.lexists(self.path) and bool(os.listdir(self.path))
+            return os.path.lexists(self.path) and any(
+                not name.startswith(DRAFTS) for name in os.listdir(self.path)
+            )
 
     @contextmanager
     def create(self, name: str) -> Iterator[IO[bytes]]:
@@ -76,8 +79,10 @@ class Prefix:
         bucket, _, prefix = f"{self.path}/".partition("/")
         with _explained(self.uri(), Exception):
             call = self.store.filesystem.call_s3
-            listing = call("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=2)
-        return any(entry["Key"] != prefix for entry in listing.get("Contents", ()))
+            listing = call("list_objects_v2", Bucket=bucket, Prefix=prefix, Delimiter="/")
+        keys = [entry["Key"] for entry in listing.get("Contents", ())]
+        keys += [entry["Prefix"] for entry in listing.get("CommonPrefixes", ())]
+        return any(key != prefix and not key.startswith(prefix + DRAFTS) for key in keys)
 
     @contextmanager
     def create(self, name: str) -> Iterator[IO[bytes]]:

@@ -19,6 +19,7 @@ from segments.numbering import TextNumbering
 from segments.types import VARCHAR, SqlType
 
 _BATCH_BYTES = 32 << 20
+_BLOCKS_LOOKED_AHEAD = 16
 _PROBED_ROWS = 4096
 _ROWS_PER_VALUE = 4  # With fewer, a dictionary costs more than it saves.
 
@@ -46,10 +47,15 @@ class Split:
     def _converted(self, columns: Sequence[str], bad_rows: BadRows) -> Iterator[Batch]:
         stored = [name for name in columns if name not in self.file_types]
         wider: dict[str, SqlType] = {}
-        for records in self.format.read(self.pieces, self.schema.request(stored)):
+        good = 0
+        for count, records in enumerate(self.format.read(self.pieces, self.schema.request(stored))):
             batch, keep, bad = self.schema.converted(records, stored, wider)
-            if wider:  # Reading on finds the other changes, which would each cost another try.
+            # Other changes would each cost another try. Looking twice as far keeps the tries few.
+            if wider and count >= 2 * good + _BLOCKS_LOOKED_AHEAD:
+                break
+            if wider:
                 continue
+            good += 1
             bad_rows.add(bad)
             if len(stored) < len(columns):
                 batch = batch.with_columns(self._file_columns(records, columns)).select(columns)

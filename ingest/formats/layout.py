@@ -51,7 +51,7 @@ class _Row(NamedTuple):
 
     @property
     def filled(self) -> int:
-        return sum(bool(value.strip()) for value in self.fields)
+        return sum(map(bool, map(str.strip, self.fields)))
 
 
 def without_bom(head: bytes, uri: str) -> bytes:
@@ -80,7 +80,8 @@ def find_layout(
         raise unreadable(uri, f"at most its first {len(lines)} lines can be skipped")
     text = [line.decode(errors="replace").rstrip("\r\n") + "\n" for line in lines[skipped:]]
     dialect = _dialect(text, options, newline)
-    rows = [row for row in _rows(text, dialect) if row.filled]
+    all_rows = _rows(text, dialect)
+    rows = [row for row in all_rows if row.filled]
 
     header = options.find_columns_from_header
     header = options.has_header_row if header is None else header
@@ -102,6 +103,10 @@ def find_layout(
         names = list(options.columns or declared or unnamed)
         if header is False and options.find_columns_from_header is None and not options.columns:
             notes.append(f"{uri}: the first line holds data, so it is not taken as a header.")
+    if dialect.skips_empty_rows and options.skip_empty_rows is None and rows:
+        among = (row for row in all_rows if consumed < row.lines < rows[-1].lines)
+        if any(not row.filled and max(len(row.fields), 1) == len(names) for row in among):
+            notes.append(f'{uri}: empty rows are skipped; "skipEmptyRows": false keeps them.')
     preamble = b"".join(lines[: skipped + consumed])
     if len(names) > MAX_COLUMNS:
         raise unreadable(uri, f"it has {len(names)} columns, and the limit is {MAX_COLUMNS}")

@@ -63,7 +63,11 @@ def _public_parts(address: str) -> tuple[str, str]:
 
 
 def _version(response: requests.Response) -> str:
-    return response.headers.get("ETag") or response.headers.get("Last-Modified", "")
+    """A page that is made for each request has no ranges, and a time that means nothing."""
+    modified = (
+        response.headers.get("Last-Modified", "") if "Content-Range" in response.headers else ""
+    )
+    return response.headers.get("ETag") or modified
 
 
 @contextmanager

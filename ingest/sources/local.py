@@ -64,13 +64,13 @@ def file_at(path: str) -> File:
 
 
 def files_under(folder: str, pattern: str) -> list[File]:
-    """The files whose path within the folder matches, in order of path."""
+    """The files whose path within the folder matches, in order. As in Druid, not empty ones."""
     if not os.path.isdir(folder):
         raise invalid(f"There is no folder {folder}.")
     matches = globs.matcher(pattern)
     depth = None if "**" in pattern else pattern.count("/")
     names = sorted(filter(matches, _walk(folder, "", depth, frozenset())))
-    return [file_at(os.path.join(folder, name)) for name in names]
+    return [file for name in names if (file := file_at(os.path.join(folder, name))).size]
 
 
 def files_named(path: str, directory: str) -> list[File]:

@@ -6,6 +6,7 @@ and the manifest comes last, so a failed export leaves nothing.
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -108,7 +109,7 @@ def _writer_for(statement: Export, session: Session) -> _DraftWriter:
         raise invalid(f'Two exported columns are named "{repeated}". Rename one with AS.')
     return _DraftWriter(
         destinations.destination_of(kind, given, session.directory),
-        f".drafts-{session.statement_id}",
+        f"{destinations.DRAFTS}{uuid.uuid4().hex}",
         FileWriter(statement.format, names, statement.plan.fields, escape == "true"),
         session.settings.rows_per_page or _ROWS_PER_FILE,
     )

@@ -90,6 +90,7 @@ def test_an_ambiguous_order_of_day_and_month_is_named(db, tmp_path):
         ('k,v\n1,"1,234"\n2,"5,678"\n', "'1,234' is not a plain number"),
         ("k;v\n1;1.234\n2;5.678\n", "decimalSeparator"),
         ("k,v\n1,01/02/24\n", "dateOrder"),
+        ("k\n1\n\n2\n", "skipEmptyRows"),
         ("Title\nk,v\n1,2\n", "to line 1, is skipped"),
     ],
 )
@@ -108,6 +109,18 @@ def test_a_later_row_or_file_widens_the_types(db, tmp_path):
     found = everything(db, source, rowsPerTask=30_000)
     assert found[-3:-1] == [(0.5, "007", 1, 2, None), (None, None, 3, None, "x")]
     assert len(found) == 100_003
+
+
+def test_empty_rows_can_be_kept(db, tmp_path):
+    for text in ("a,b\n1,1\n,\n\n2,2\n", "a\n1\n\n2\n"):
+        source = extern(written(tmp_path / "a.csv", text), {"skipEmptyRows": False})
+        assert rows(db, f"SELECT a FROM {source}") == [(1,), (None,), (2,)]
+
+
+def test_a_file_without_quotes_is_split_too(db, tmp_path):
+    path = written(tmp_path / "a.csv", "n,s\n" + "".join(f"{n},x\n" for n in range(20_000)))
+    found = rows(db, f"SELECT n FROM {quoted(path)}", rowsPerTask=3000)
+    assert found == [(n,) for n in range(20_000)]
 
 
 def test_druid_options(db, tmp_path):

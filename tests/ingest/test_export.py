@@ -70,3 +70,12 @@ def test_a_failed_export_leaves_nothing(db, tmp_path):
     source = extern(written(tmp_path / "a.csv", "n\n" + "1\n" * 1000 + "x\n"), "csv", "n BIGINT")
     fails(db, export(tmp_path / "out", "JSON", f"SELECT * FROM {source}"), rowsPerTask=100)
     assert list(tmp_path.glob("out/**/*")) == []
+
+
+def test_an_export_that_starts_again_with_wider_types_has_each_row_once(db, tmp_path):
+    source = quoted(written(tmp_path / "a.csv", "n\n" + "1234567\n" * 200_000 + "x\n"))
+    db.sql(
+        export(tmp_path / "out", "PARQUET", f"SELECT * FROM {source}"),
+        context={"rowsPerTask": 50_000},
+    )
+    assert everything(db, quoted(tmp_path / "out")) == [("1234567",)] * 200_000 + [("x",)]

@@ -134,9 +134,32 @@ def test_a_chain_of_shared_plans_stays_a_chain(folder):
         "SELECT 1 FROM (SELECT zone FROM lands ORDER BY zone DESC LIMIT 3) WHERE 12 / zone > 0",
         "SELECT 1 FROM lands, UNNEST(CASE WHEN zone > 0 THEN ARRAY[1] END) AS u(x)"
         " WHERE 12 / zone > 0",
+        "SELECT 1 FROM lands JOIN items ON zone IS NOT DISTINCT FROM item_id + 1"
+        " JOIN buyers ON land IS NOT DISTINCT FROM size AND 12 / zone = age - 8",
         "SELECT COUNT(DISTINCT 12 / zone) FILTER (WHERE zone > 0), COUNT(*) FROM lands",
     ],
 )
 def test_a_division_meets_no_zero_that_was_filtered_out(folder, sql):
     with msq.connect(folder, ray="off") as db:
         assert rows(db, sql)
+
+
+def test_two_multi_value_strings_still_give_every_pairing(db):
+    db.sql("INSERT INTO t SELECT STRING_TO_MV('a,b', ',') AS m PARTITIONED BY ALL")
+    both = "SELECT m AS x, UPPER(m) AS y FROM t"
+    assert rows(db, f"SELECT MV_LENGTH(CONCAT(x, y)) FROM ({both}) WHERE x || y = 'aB'") == [(4,)]
+
+
+def test_distinct_counts_the_values_of_a_multi_value_string(db):
+    texts = "(VALUES (1, 'a,b'), (1, 'b,c'), (2, NULL)) AS v(k, s)"
+    db.sql(f"INSERT INTO t SELECT k, STRING_TO_MV(s, ',') AS m FROM {texts} PARTITIONED BY ALL")
+    sql = "SELECT k, COUNT(DISTINCT m), COUNT(*) FROM t GROUP BY k ORDER BY k"
+    assert rows(db, sql) == [(1, 3, 2), (2, 0, 1)]
+
+
+def test_a_filter_that_tells_zeros_apart_does_not_cross_an_equality(db):
+    sql = """
+        SELECT COUNT(*) FROM (VALUES (0e0)) AS a(x) JOIN (VALUES (CAST('-0.0' AS DOUBLE))) AS b(y)
+        ON x = y WHERE CAST(x AS VARCHAR) = '0.0'
+    """
+    assert rows(db, sql) == [(1,)]

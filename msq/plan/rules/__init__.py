@@ -1,6 +1,7 @@
 """The optimiser: plain functions from a plan to an equivalent one.
 
-No rule makes an expression that can fail meet a row that it would not have met.
+No rule makes an expression that can fail meet a row that it would not have met, except that a
+join's only key is computed for every row of its input.
 """
 
 from __future__ import annotations

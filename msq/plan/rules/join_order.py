@@ -97,7 +97,7 @@ class _Planner:
         """A term that can fail waits for all the joins, unless it is the only key of one."""
         everything = sum(self._inputs)
         placed: list[_Placed] = []
-        groups = self._keyed_groups() if any(term.fallible for term in terms) else []
+        groups = self._keyed_groups(terms) if any(term.fallible for term in terms) else []
         for term in terms:
             inputs = self._region.mask(term.columns)
             if term.fallible:
@@ -114,8 +114,13 @@ class _Planner:
             placed.append(_Placed(term, inputs or everything))
         return placed
 
-    def _keyed_groups(self) -> list[int]:
+    def _keyed_groups(self, terms: Sequence[Term]) -> list[int]:
+        """The sets of inputs that keys which cannot fail hold together."""
         groups = list(self._inputs)
+        for term in terms:
+            key = None if term.fallible else equality_of(term)
+            if key and columns_in(key.left) and columns_in(key.right):
+                groups = _merged(groups, self._region.mask(term.columns))
         for members in self._classes:
             groups = _merged(groups, sum(set(members.values())))
         for bit, each in self._inputs.items():

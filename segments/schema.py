@@ -65,11 +65,15 @@ def extended(
         if kind is None and mixes_text and column.name in unverified:
             kind = _TEXT_ARRAY
         if kind is None:
-            other_way = ", list it in skipTypeVerification" if mixes_text else ""
+            remedies = ["CAST the new values"]
+            if mixes_text:
+                remedies.append("list it in skipTypeVerification")
+            if column.name != TIME_COLUMN:
+                remedies.append("retype it with REPLACE ... OVERWRITE ALL")
             raise Error(
                 "InvalidInput",
                 f'Column "{column.name}" is {held} in the table, and cannot take {column.type}. '
-                f"CAST the new values{other_way}, or retype it with REPLACE ... OVERWRITE ALL.",
+                f"{', or '.join(remedies)}.",
             )
         merged[column.name] = replace(column, type=kind)
     return replace(definition, columns=tuple(merged.values()))

@@ -43,6 +43,7 @@ class Snapshot:
     name: str
     version: int = 0
     subset: frozenset[str] | None = field(default=None, repr=False)  # The paths given to `only`.
+    left_out: int = field(default=0, compare=False, repr=False)
     time: int = field(default=0, compare=False)
     definition: Definition = field(default=Definition(), compare=False, repr=False)
     contents: SegmentList = field(default_factory=SegmentList, compare=False, repr=False)
@@ -64,7 +65,8 @@ class Snapshot:
 
     @property
     def segment_count(self) -> int:
-        return len(self.contents)
+        """Of the whole table: to a report, what `only` leaves out has been pruned."""
+        return len(self.contents) + self.left_out
 
     @cached_property
     def rows(self) -> int:
@@ -106,11 +108,12 @@ class Snapshot:
 
     def holding(self, entries: Iterable[Entry]) -> Snapshot:
         contents = SegmentList.of(entries)
-        return replace(self, subset=frozenset(contents.recent), contents=contents, keys={})
+        subset, left_out = frozenset(contents.recent), max(self.segment_count - len(contents), 0)
+        return replace(self, subset=subset, left_out=left_out, contents=contents, keys={})
 
     def might_match(self, condition: Condition) -> Vector:
         """For each segment, as committed, whether it might hold a row that meets the condition."""
-        kept = might_match(condition, self.zones, self.segment_count)
+        kept = might_match(condition, self.zones, len(self.contents))
         keyed = {
             name: self._facts(name)
             for name in columns_tested(condition)

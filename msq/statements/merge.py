@@ -202,8 +202,9 @@ def _repeatable(source: Plan, edit: Edit) -> Plan:
     }
     definition = Definition(born=1, columns=tuple(values))
     entries = edit.stage(unpartitioned(source, values, edit.session))
-    scratch = replace(edit.base, name="MERGE source", definition=definition).holding(entries)
-    return Scan(scratch, tuple(Read(field, field.name) for field in source.fields), source.fields)
+    scratch = Snapshot(edit.base.store, edit.base.folder, "source", definition=definition)
+    reads = tuple(Read(field, field.name) for field in source.fields)
+    return Scan(scratch.holding(entries), reads, source.fields)
 
 
 def _may_vary(node: Plan) -> bool:

@@ -163,6 +163,8 @@ def storable(name: str, value: Expr, held: SqlType | None, session: Session) -> 
         return Literal(None, held or VARCHAR)
     if value.type == array_of(NULL):
         return cast(value, held if held and held.is_array else array_of(VARCHAR), session)
+    if value.type in (VARCHAR, MULTI_VALUE) and session.settings.remove_null_bytes:
+        value = call("REPLACE", [value, Literal("\0", VARCHAR), Literal("", VARCHAR)], session)
     if value.type == MULTI_VALUE:
         return call("MV_SORT", [value], session)
     return cast(value, held, session) if held and _converts(value.type, held) else value

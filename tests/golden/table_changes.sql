@@ -26,7 +26,7 @@ SELECT "start", num_rows FROM sys.segments ORDER BY 1;
 UPDATE t SET n = 'many';
 --> error InvalidInput: Column "n" is BIGINT in the table, and cannot take VARCHAR. CAST the new values, or retype it with REPLACE ... OVERWRITE ALL.
 UPDATE t SET __time = 'soon';
---> error InvalidInput: Column "__time" is TIMESTAMP in the table, and cannot take VARCHAR. CAST the new values, or retype it with REPLACE ... OVERWRITE ALL.
+--> error InvalidInput: Column "__time" is TIMESTAMP in the table, and cannot take VARCHAR. CAST the new values.
 UPDATE t SET n = n + 0.5 WHERE id = 3;
 SELECT id, n FROM t ORDER BY id;
 --> [2, null]

@@ -19,7 +19,7 @@ SELECT COLUMN_NAME, DATA_TYPE, JDBC_TYPE FROM INFORMATION_SCHEMA.COLUMNS WHERE T
 INSERT INTO t SELECT 'seven' AS n PARTITIONED BY ALL;
 --> error InvalidInput: Column "n" is DOUBLE in the table, and cannot take VARCHAR. CAST the new values, or retype it with REPLACE ... OVERWRITE ALL.
 INSERT INTO t SELECT ARRAY['c'] AS s PARTITIONED BY ALL;
---> error InvalidInput: Column "s" is VARCHAR in the table, and cannot take VARCHAR ARRAY. CAST the new values, list it in skipTypeVerification, or retype it with REPLACE ... OVERWRITE ALL.
+--> error InvalidInput: Column "s" is VARCHAR in the table, and cannot take VARCHAR ARRAY. CAST the new values, or list it in skipTypeVerification, or retype it with REPLACE ... OVERWRITE ALL.
 UPDATE t SET s = 'one', xs = ARRAY[4] WHERE id = 3;
 SELECT s, xs FROM t ORDER BY id;
 --> [["a"], [1.0, 2.0]]

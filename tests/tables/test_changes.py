@@ -62,7 +62,7 @@ def test_a_segment_that_wholly_matches_is_dropped_unread(db, monkeypatch):
 )
 def test_only_segments_with_a_changed_row_are_rewritten(db, folder, sql, written):
     before = files(folder)
-    assert "PLAN" in db.sql(f"EXPLAIN PLAN FOR {sql}").to_arrow().column_names
+    assert db.sql(f"EXPLAIN PLAN FOR {sql}").report.segments_total == 3
     assert counts(db.sql(sql, context={"dryRun": True})) == (written, 1, 1, 1)
     assert files(folder) == before
     assert counts(db.sql(sql)) == (written, 1, 1, 1)
@@ -158,3 +158,10 @@ def test_rejected_rows_are_kept_for_statements_that_succeed(db, tmp_path):
     assert db.sql(merge, context=lenient).report.rows_rejected == 1
     kept = rows(db, "SELECT datasource, line, column_name, raw_value FROM sys.rejects")
     assert kept == [("t", 3, "n", "x"), (None, 3, "n", "x"), ("t", 3, "n", "x")]
+
+
+@pytest.mark.parametrize(("strips", "text"), [(False, "a\0b"), (True, "ab")])
+def test_remove_null_bytes(db, strips, text):
+    sql = "INSERT INTO t SELECT ? AS one, STRING_TO_MV(?, ',') AS many PARTITIONED BY ALL"
+    db.sql(sql, ["a\0b", "z,a\0b"], {"removeNullBytes": strips})
+    assert rows(db, "SELECT one, many FROM t") == [(text, [text, "z"])]

@@ -8,15 +8,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from segments.types import BIGINT, VARCHAR, SqlType, Value
+from segments.types import BIGINT, VARCHAR, SqlType
 
 # What a scan can read besides stored columns. No stored column's name holds a NUL.
 SEGMENT_PATH = "\0segment"
 SEGMENT_ROW = "\0row"
 PSEUDO_COLUMNS = {SEGMENT_PATH: VARCHAR, SEGMENT_ROW: BIGINT}
-
-LONGEST_BOUND = 128  # Characters.
-_LAST_CHARACTER = "\U0010ffff"
 
 
 class StoredColumn(Struct, frozen=True):
@@ -79,20 +76,3 @@ class Definition(Struct, frozen=True):
     columns: tuple[StoredColumn, ...] = ()
     retired: tuple[int, ...] = ()  # The ids of dropped columns, which segments may still hold.
     layout: Layout | None = None  # Of the latest load.
-
-
-def cut_bounds(low: Value, high: Value) -> tuple[Value, Value]:
-    """Short bounds that hold all that the given ones do. Lists and bytes have none."""
-    if isinstance(low, tuple | bytes) or isinstance(high, tuple | bytes):
-        return None, None
-    if isinstance(low, str):
-        low = low[:LONGEST_BOUND]
-    if isinstance(high, str) and len(high) > LONGEST_BOUND:
-        kept = high[:LONGEST_BOUND].rstrip(_LAST_CHARACTER)
-        high = kept[:-1] + _next_character(kept[-1]) if kept else None
-    return low, high
-
-
-def _next_character(character: str) -> str:
-    # Surrogates have no UTF-8 form.
-    return "\ue000" if character == "\ud7ff" else chr(ord(character) + 1)

@@ -54,7 +54,6 @@ def _shared_key_columns(file: SegmentFile) -> int:
 
 PATH = Fact("path", VARCHAR, operator.attrgetter("path"))
 ROWS = Fact("rows", BIGINT, operator.attrgetter("rows"))
-SIZE = Fact("size", BIGINT, operator.attrgetter("size"))
 START = Fact("start", BIGINT, operator.attrgetter("start"))
 SHARED_KEY_COLUMNS = Fact("shared_key_columns", BIGINT, _shared_key_columns)
 
@@ -115,7 +114,7 @@ class ColumnFacts:
 
 
 def facts_of(table_columns: Iterable[StoredColumn]) -> Iterator[Fact]:
-    yield from (PATH, ROWS, SIZE, START, SHARED_KEY_COLUMNS)
+    yield from (PATH, ROWS, START, SHARED_KEY_COLUMNS)
     for column in table_columns:
         facts = ColumnFacts.of(column)
         yield from (facts.low, facts.high, facts.nulls, facts.distinct)

@@ -26,7 +26,6 @@ from segments.segment_list import (
     PATH,
     ROWS,
     SHARED_KEY_COLUMNS,
-    SIZE,
     ColumnFacts,
     SegmentList,
 )
@@ -42,7 +41,7 @@ class Snapshot:
     folder: str
     name: str
     version: int = 0
-    subset: frozenset[str] | None = field(default=None, repr=False)  # The paths given to `only`.
+    subset: frozenset[str] | None = field(default=None, repr=False)  # Its paths, if not all.
     left_out: int = field(default=0, compare=False, repr=False)
     time: int = field(default=0, compare=False)
     definition: Definition = field(default=Definition(), compare=False, repr=False)
@@ -65,16 +64,12 @@ class Snapshot:
 
     @property
     def segment_count(self) -> int:
-        """Of the whole table: to a report, what `only` leaves out has been pruned."""
+        """Of the whole table: to a report, what a subset leaves out has been pruned."""
         return len(self.contents) + self.left_out
 
     @cached_property
     def rows(self) -> int:
         return int(self.contents.numbers(ROWS).sum())
-
-    @cached_property
-    def size(self) -> int:
-        return int(self.contents.numbers(SIZE).sum())
 
     @cached_property
     def paths(self) -> frozenset[str]:
@@ -95,18 +90,11 @@ class Snapshot:
         found = self.contents.entries(np.flatnonzero(self.might_match(condition)))
         return sorted(found, key=lambda entry: entry.file.start)
 
-    def rows_within(self, condition: Condition) -> int:
-        """How many rows the segments that might meet the condition hold."""
-        return int(self.contents.numbers(ROWS)[self.might_match(condition)].sum())
-
-    def only(self, segments: Iterable[SegmentFile]) -> Snapshot:
-        """The table as if it had no other segments."""
-        return self.with_paths([segment.path for segment in segments])
-
     def with_paths(self, paths: Collection[str]) -> Snapshot:
         return self.holding(self.contents.entries(self.contents.find(paths)))
 
     def holding(self, entries: Iterable[Entry]) -> Snapshot:
+        """The table as if it had these segments and no others."""
         contents = SegmentList.of(entries)
         subset, left_out = frozenset(contents.recent), max(self.segment_count - len(contents), 0)
         return replace(self, subset=subset, left_out=left_out, contents=contents, keys={})

@@ -17,7 +17,7 @@ from segments.conditions import NEVER, Condition
 from segments.errors import Error
 from segments.log import TableLog
 from segments.log_format import Commit, Fence, Summary
-from segments.metadata import LONGEST_BOUND, Definition, Entry, SegmentFile, cut_bounds
+from segments.metadata import Definition, Entry, SegmentFile
 from segments.segment_list import KEY_TYPES
 from segments.snapshot import Snapshot
 from segments.store import OutcomeUnknown
@@ -26,6 +26,7 @@ from segments.store import OutcomeUnknown
 SEGMENT_NAME = re.compile(r"(?P<write>(?P<writer>[0-9a-f]{32})-[0-9]+)-[0-9_-]+\.seg")
 VACUUM = "VACUUM"
 _TRIES_IN_DOUBT = 3
+_LONGEST_KEY = 128  # Characters.
 _LONGEST_STATEMENT = 20_000  # Characters. Inline data would otherwise be stored twice.
 
 
@@ -230,21 +231,16 @@ def data_folder(log: TableLog) -> str:
 
 
 def _for_log(file: SegmentFile) -> SegmentFile:
-    """The description with its long values cut, so that no value makes the log large."""
-    stats = {}
-    for id, whole in file.stats.items():
-        low, high = cut_bounds(whole.low, whole.high)
-        stats[id] = replace(whole, low=low, high=high)
+    """The description with its key range ended at the first long or unordered column."""
 
     def is_kept(id: int, *ends: object) -> bool:
-        is_long = any(isinstance(end, str) and len(end) > LONGEST_BOUND for end in ends)
+        is_long = any(isinstance(end, str) and len(end) > _LONGEST_KEY for end in ends)
         return file.stats[id].type in KEY_TYPES and not is_long
 
     kept = map(is_kept, file.key_columns, file.first_key, file.last_key)
     depth = sum(itertools.takewhile(bool, kept))
     return replace(
         file,
-        stats=stats,
         key_columns=file.key_columns[:depth],
         first_key=file.first_key[:depth],
         last_key=file.last_key[:depth],

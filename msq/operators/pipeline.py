@@ -75,7 +75,7 @@ def _apply(step: physical.Step, batches: Iterator[Batch], task: TaskContext) -> 
         case nodes.Limit():
             return reshape.limit(step, batches)
         case nodes.Window():
-            return window(step, batches, task.budget, task.scratch)
+            return window(step, batches, task)
         case physical.HashJoin():
             return hash_join(step, coalesced(batches, _SMALL_BATCH_ROWS, task.budget / 8), task)
         case physical.PartialAggregate():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from msq.functions.aggregates.registry import Recipe
 from msq.functions.aggregates.sums import integers
 from msq.functions.windows import is_window_function, window_functions
 from msq.operators.buffering import coalesced
+from msq.operators.context import TaskContext
 from msq.operators.window_blocks import Blocks
 from msq.operators.window_columns import Inputs, WorkingColumns
 from msq.operators.window_distinct import distinct_counts
@@ -27,23 +27,17 @@ from segments.kernel import Vector, kernel
 _MAX_STATE_VALUES = 1 << 22  # In all the lists or sketches of frames that are computed together.
 
 
-def window(
-    node: Window, batches: Iterable[Batch], budget_bytes: int, scratch_dir: Path
-) -> Iterator[Batch]:
+def window(node: Window, batches: Iterable[Batch], task: TaskContext) -> Iterator[Batch]:
     working = WorkingColumns(node)
-
-    def new_blocks() -> closing[Blocks]:
-        return closing(Blocks(working.ascending, budget_bytes // 2, scratch_dir))
-
     pieces = (piece for batch in batches for piece in batch.pieces())
-    runs = _runs(map(working.added_to, coalesced(pieces, BATCH_ROWS // 2, budget_bytes / 8)))
+    runs = _runs(map(working.added_to, coalesced(pieces, BATCH_ROWS // 2, task.budget / 8)))
     for first, ends_run in runs:
-        with new_blocks() as blocks:
+        with closing(Blocks(working.ascending, task)) as blocks:
             blocks.append(first)
             while not ends_run:
                 block, ends_run = next(runs)
                 blocks.append(block)
-            yield from _results(node, working.calls, blocks)
+            yield from _results(node, working.calls, blocks, task)
 
 
 def _runs(batches: Iterable[tuple[Batch, Vector]]) -> Iterator[tuple[Batch, bool]]:
@@ -57,11 +51,16 @@ def _runs(batches: Iterable[tuple[Batch, Vector]]) -> Iterator[tuple[Batch, bool
     yield Batch({}, 0), True
 
 
-def _results(node: Window, calls: list[Inputs], blocks: Blocks) -> Iterator[Batch]:
-    aggregates = {call: _Aggregate(call, call.recipe, blocks) for call in calls if call.recipe}
+def _results(
+    node: Window, calls: list[Inputs], blocks: Blocks, task: TaskContext
+) -> Iterator[Batch]:
+    aggregates = {
+        call: _Aggregate(call, call.recipe, blocks, task) for call in calls if call.recipe
+    }
     for at in range(len(blocks)):
         rows = BlockRows(blocks, at, node.order)
-        results = {}
+        task.check_canceled()
+        results = {field.name: blocks.column(at, field.name) for field in node.source.fields}
         for call in calls:
             bound = call.window.call
             if is_window_function(bound.function):
@@ -74,16 +73,17 @@ def _results(node: Window, calls: list[Inputs], blocks: Blocks) -> Iterator[Batc
                 results[bound.name] = integers(distinct_counts(blocks, call.gaps, starts, stops))
             else:
                 results[bound.name] = aggregates[call].over(starts, stops)
-        yield rows.batch.select(field.name for field in node.source.fields).with_columns(results)
+        yield Batch(results, len(rows.positions))
 
 
 class _Aggregate:
     """Reduces the rows between adjacent frame edges once, then merges those states by frame."""
 
-    def __init__(self, inputs: Inputs, recipe: Recipe, blocks: Blocks) -> None:
+    def __init__(self, inputs: Inputs, recipe: Recipe, blocks: Blocks, task: TaskContext) -> None:
         self._inputs = inputs
         self._recipe = recipe
         self._blocks = blocks
+        self._task = task
         self._last: tuple[int, int, pa.Array] | None = None
 
     def over(self, starts: Vector, stops: Vector) -> pa.Array:
@@ -110,6 +110,7 @@ class _Aggregate:
         return results
 
     def _computed(self, starts: Vector, stops: Vector) -> pa.Array:
+        self._task.check_canceled()
         cuts, firsts, ends = _cuts(starts, stops)
         states: list[pa.Array] = []
         for part in self._recipe.parts:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 import numpy as np
@@ -15,6 +14,9 @@ import pyarrow as pa
 from msq.functions.aggregates.grouping import Grouping, read_only
 from msq.functions.aggregates.reduction import Columns, Reduction, stacked
 from msq.functions.windows import Ranges
+from msq.operators.context import TaskContext
+from msq.operators.run_files import open_run, write_run
+from msq.plan.runs import RunFile
 from segments import columns as cols
 from segments.batch import Batch
 from segments.kernel import Vector, kernel
@@ -28,22 +30,22 @@ class Blocks:
     The `ascending` columns are BIGINTs that never decrease within a partition.
     """
 
-    def __init__(self, ascending: Sequence[str], budget_bytes: int, scratch: Path) -> None:
+    def __init__(self, ascending: Sequence[str], task: TaskContext) -> None:
         self.edges = np.zeros(1, np.int64)
         self._last_values: dict[str, list[int]] = {name: [] for name in ascending}
-        self._room = budget_bytes
-        self._scratch = scratch
-        self._folder: TemporaryDirectory[str] | None = None
-        self._blocks: list[Batch | str] = []
-        self._mapped = lru_cache(maxsize=4)(_map)
+        self._task = task
+        self._room = task.budget // 2
+        self._file: str | None = None
+        self._blocks: list[Batch | RunFile] = []
+        self._decoded = lru_cache(maxsize=8)(_decode)
         self._totals: dict[tuple[Reduction, Sequence[str], str | None], Columns] = {}
 
     def __len__(self) -> int:
         return len(self._blocks)
 
-    def __getitem__(self, at: int) -> Batch:
+    def column(self, at: int, name: str) -> pa.Array:
         block = self._blocks[at]
-        return block if isinstance(block, Batch) else self._mapped(block)
+        return block[name] if isinstance(block, Batch) else self._decoded(block, name)
 
     def append(self, block: Batch) -> None:
         if not block.rows:
@@ -54,18 +56,16 @@ class Blocks:
         self._room -= block.nbytes
         self._blocks.append(self._spilled(block) if self._blocks and self._room < 0 else block)
 
-    def _spilled(self, block: Batch) -> str:
-        if self._folder is None:
-            self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._folder = TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
-        path = f"{self._folder.name}/{len(self)}.arrows"
-        with pa.OSFile(path, "wb") as sink:
-            block.write_ipc(sink)
-        return path
+    def _spilled(self, block: Batch) -> RunFile:
+        self._file = self._file or self._task.new_file()
+        with open(self._file, "ab") as file:
+            run = write_run(block, file, self._task.node)
+        self._task.output.spilled_bytes += block.nbytes
+        return run
 
     def close(self) -> None:
-        if self._folder is not None:
-            self._folder.cleanup()
+        if self._file is not None:
+            Path(self._file).unlink(missing_ok=True)
 
     def search(
         self,
@@ -78,7 +78,7 @@ class Blocks:
         found = np.empty(len(targets), np.int64)
         for at, rows in self._holders(self._last_values[name], targets, side):
             lows, highs = (within.starts[rows], within.stops[rows]) if within else _NO_BOUNDS
-            keys, wanted = cols.numbers(self[at][name]), read_only(targets[rows])
+            keys, wanted = cols.numbers(self.column(at, name)), read_only(targets[rows])
             _search(keys, self.edges[at], wanted, side == "right", lows, highs, found[rows])
         return found
 
@@ -87,9 +87,9 @@ class Blocks:
         known = positions >= 0
         if len(self) == 1:
             take = cols.take if known.all() else cols.take_or_null
-            return take(self[0][name], positions)
+            return take(self.column(0, name), positions)
         pieces = [
-            cols.take_or_null(self[at][name], positions[rows] - self.edges[at])
+            cols.take_or_null(self.column(at, name), positions[rows] - self.edges[at])
             for at, rows in self._holders(self.edges[1:], np.maximum.accumulate(positions), "right")
         ]
         return cols.concat(pieces)
@@ -113,10 +113,10 @@ class Blocks:
         """
 
         def started(at: int, edges: Vector) -> Columns:
-            rows = self[at].slice(int(edges[0] - self.edges[at]), int(edges[-1] - self.edges[at]))
-            keep = None if mask is None else cols.numbers(rows[mask])
+            rows = slice(edges[0] - self.edges[at], edges[-1] - self.edges[at])
+            keep = None if mask is None else cols.numbers(self.column(at, mask)[rows])
             groups = Grouping.of_lengths(np.diff(edges)).where(keep)
-            return reduction.start([rows[name] for name in inputs], groups)
+            return reduction.start([self.column(at, name)[rows] for name in inputs], groups)
 
         if len(self) == 1 or len(cuts) == 1:
             return started(0, cuts)
@@ -147,9 +147,8 @@ class Blocks:
         return self._totals[key]
 
 
-def _map(path: str) -> Batch:
-    with pa.memory_map(path) as source:
-        return Batch.from_ipc(source.read_buffer())
+def _decode(run: RunFile, name: str) -> pa.Array:
+    return open_run(run)[name]
 
 
 @kernel

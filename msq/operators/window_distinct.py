@@ -69,7 +69,9 @@ def distinct_counts(blocks: Blocks, gaps: str, starts: Vector, stops: Vector) ->
     """
     changes = np.zeros(len(starts) + 1, np.int64)
     for at in np.flatnonzero((blocks.edges[1:] > starts[0]) & (blocks.edges[:-1] < stops[-1])):
-        _mark_frames(blocks.edges[at], cols.numbers(blocks[at][gaps]), starts, stops, changes)
+        _mark_frames(
+            blocks.edges[at], cols.numbers(blocks.column(at, gaps)), starts, stops, changes
+        )
     return np.cumsum(changes[:-1])
 
 

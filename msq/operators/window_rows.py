@@ -26,10 +26,13 @@ class BlockRows:
 
     def __init__(self, blocks: Blocks, at: int, order: tuple[SortKey, ...]) -> None:
         self.blocks = blocks
-        self.batch = blocks[at]
+        self._at = at
         self.positions = np.arange(blocks.edges[at], blocks.edges[at + 1])
         self._order = order
         self._frames: dict[Frame, Ranges] = {}
+
+    def numbers(self, name: str) -> Vector:
+        return cols.numbers(self.blocks.column(self._at, name))
 
     @cached_property
     def partition(self) -> Ranges:
@@ -44,7 +47,7 @@ class BlockRows:
         return self._equal_in(STRETCH)
 
     def _equal_in(self, name: str) -> Ranges:
-        own = cols.numbers(self.batch[name])
+        own = self.numbers(name)
         return Ranges(self.blocks.search(name, own, "left"), self.blocks.search(name, own, "right"))
 
     def frame(self, frame: Frame) -> Ranges:
@@ -68,7 +71,7 @@ class BlockRows:
 
     def _range_edge(self, offset: float, side: Literal["left", "right"]) -> Vector:
         """The frame of a row whose key is NULL holds its peers, whatever the offset."""
-        keys, known = cols.numbers(self.batch[RANGE_KEY]), cols.numbers(self.batch[HAS_RANGE_KEY])
+        keys, known = self.numbers(RANGE_KEY), self.numbers(HAS_RANGE_KEY)
         beyond = np.zeros(len(keys), bool)
         if self._order[0].expr.type in (FLOAT, DOUBLE):
             flip = -int(self._order[0].descending)
@@ -109,7 +112,7 @@ class CallRows:
 
     def earlier_peer_groups(self) -> Vector:
         first = self.shared.blocks.take(PEERS, self.partition.starts)
-        groups: Vector = cols.numbers(self.shared.batch[PEERS]) - cols.numbers(first)
+        groups: Vector = self.shared.numbers(PEERS) - cols.numbers(first)
         return groups
 
     def nth(self, within: Ranges, n: int) -> Vector:
@@ -120,9 +123,8 @@ class CallRows:
 
     def _nth_known(self, running: str, edges: Vector, n: int) -> Vector:
         """The nth row with a value after each edge, or before it, by the running count of those."""
-        blocks, first = self.shared.blocks, self.shared.blocks[0].slice(0, 1)
-        has_value = not first[self.inputs.names[self.inputs.window.call.args[0]]].null_count
-        earlier = int(cols.numbers(first[running])[0]) - has_value
+        blocks, value = self.shared.blocks, self.inputs.names[self.inputs.window.call.args[0]]
+        earlier = blocks.column(0, running)[0].as_py() - blocks.column(0, value)[0].is_valid
         wanted = cols.numbers(blocks.take(running, edges - 1).fill_null(earlier)) + n + (n < 0)
         return np.where(wanted > earlier, blocks.search(running, wanted, "left"), -1)
 

@@ -5,9 +5,8 @@ import pyarrow as pa
 import pytest
 
 from msq.operators.aggregate import final, partial
-from msq.operators.window import window
-from msq.plan.expr import AggregateCall, Column, Frame, Named, SortKey, WindowCall
-from msq.plan.nodes import Aggregate, Values, Window
+from msq.plan.expr import AggregateCall, Column, Named
+from msq.plan.nodes import Aggregate, Values
 from segments.batch import Batch
 from segments.types import BIGINT
 
@@ -32,23 +31,12 @@ def test_partial_shrinks_what_it_can(groups, budget, most_states):
     assert np.array_equal(result["sum"], np.bincount(keys, np.arange(ROWS))[result["k"]])
 
 
-def test_a_partition_beyond_the_budget_goes_to_disk(tmp_path):
-    step, width, budget = 10_000, 400_000, 1 << 20
-
-    def batches():
-        for start in range(0, ROWS, step):
-            numbers = pa.array(np.arange(start, start + step))
-            yield Batch({"k": pa.repeat(0, step), "n": numbers}, step)
-
-    calls = (WindowCall(SUM, Frame("RANGE", -width, width)),)
-    node = Window(SOURCE, (KEY,), (SortKey(NUMBER),), calls)
-    before, seen = pa.total_allocated_bytes(), 0
-    for batch in window(node, batches(), budget, tmp_path):
-        n = batch["n"].to_numpy()
-        low, high = np.maximum(n - width, 0), np.minimum(n + width, ROWS - 1)
-        assert np.array_equal(batch["sum"], (low + high) * (high - low + 1) // 2)
-        assert pa.total_allocated_bytes() - before < budget
-        assert any(tmp_path.iterdir())
-        seen += batch.rows
-    assert seen == ROWS
-    assert not any(tmp_path.iterdir())
+def test_a_partition_beyond_the_budget_goes_to_disk(db):
+    sql = """SELECT COUNT(*) FILTER (WHERE total = (low + high) * (high - low + 1) / 2)
+        FROM (SELECT SUM(n) OVER w AS total, FIRST_VALUE(n) OVER w AS low, MAX(n) OVER w AS high
+            FROM TABLE(GENERATE_SERIES(1, 300000)) t(n)
+            WINDOW w AS (ORDER BY n RANGE BETWEEN 90000 PRECEDING AND 70000 FOLLOWING))
+        WHERE high - low >= 70000"""
+    result = db.sql(sql, context={"memoryLimit": 1 << 21})
+    assert result.to_arrow()[0].to_pylist() == [300_000]
+    assert result.report.stages[-1].spilled_bytes > 3 * 8 * 300_000

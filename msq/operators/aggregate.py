@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +16,14 @@ from msq.plan.expr import TRUE, Column, Expr, columns_in
 from msq.plan.nodes import Aggregate, Fields
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
-from segments.keys import group_rows
+from segments.kernel import Vector, leaf_kernel
+from segments.keys import Groups, group_rows
+from segments.types import BIGINT, TIMESTAMP
 
 _WELL_SHRUNK = 16  # Rows for each group, from which states are cheap to keep and merge.
-_MAX_CHUNK_ROWS = 64 * BATCH_ROWS
+_MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS = BATCH_ROWS // 4, 64 * BATCH_ROWS
+_MAX_KEYS = 1 << 20  # Beyond this, grouping before the shuffle costs more than it saves.
+_UNGROUPED_CHUNKS = 15  # Between tries, while keys hardly repeat.
 _MIN_MERGE_BYTES = 1 << 22
 
 
@@ -33,10 +38,12 @@ def partial(node: Aggregate, batches: Iterable[Batch], budget_bytes: int) -> Ite
     held: list[Batch] = []
     held_bytes = merged_bytes = 0
     for chunk in chunks.of(batch.select(aggregator.reads) for batch in batches):
-        states = aggregator.start(chunk)
-        size = _weight(states)
-        chunks.adapt(chunk.rows, size)
-        if size > max(chunk.rows, BATCH_ROWS) // _WELL_SHRUNK:
+        if not chunks.worth_grouping():
+            yield from aggregator.start(chunk, grouped=False)[0].pieces()
+            continue
+        states, groups = aggregator.start(chunk, grouped=True)
+        chunks.adapt(chunk.rows, states, groups)
+        if _weight(states) > max(chunk.rows, BATCH_ROWS) // _WELL_SHRUNK:
             # What is held goes first, so that equal keys stay in the order of their rows.
             yield from [aggregator.merge(held)] if held else []
             yield from states.pieces()
@@ -66,13 +73,14 @@ def final(node: Aggregate, state_batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 class _Chunks:
-    """Gathers batches into larger chunks for as long as that makes for fewer states."""
+    """Gathers batches into chunks that are large enough to hold each key several times."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
-        self._rows = self._least_rows = BATCH_ROWS // 4
-        self._last_share: float | None = None
+        self._rows = _MIN_CHUNK_ROWS
+        self._last_share = math.inf
         self._futile = False
+        self._skips = 0
 
     def of(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         waiting: list[Batch] = []
@@ -87,14 +95,23 @@ class _Chunks:
         if rows:
             yield Batch.concat(waiting)
 
-    def adapt(self, rows: int, states: int) -> None:
-        share = states / rows
-        if self._futile or share * _WELL_SHRUNK <= 1 or rows < self._rows:
+    def worth_grouping(self) -> bool:
+        self._skips -= 1
+        return self._skips < 0
+
+    def adapt(self, rows: int, states: Batch, groups: Grouping) -> None:
+        share = _weight(states) / rows
+        if share * _WELL_SHRUNK <= 1 or rows < self._rows:
             return
-        if self._rows < _MAX_CHUNK_ROWS:
-            self._futile = self._last_share is not None and share > 0.97 * self._last_share
-            self._rows = self._least_rows if self._futile else min(8 * rows, _MAX_CHUNK_ROWS)
-            self._last_share = share
+        if not self._futile and self._rows < _MAX_CHUNK_ROWS:
+            # About how many keys there are, if this share of rows drawn at random was distinct.
+            keys = rows * share / max(1 - share * share, 1e-9)
+            clustered = states.rows * _WELL_SHRUNK > rows and groups.is_sorted
+            self._futile = clustered or keys > _MAX_KEYS or share > 0.97 * self._last_share
+            wanted = min(1.25 * _WELL_SHRUNK * keys, _MAX_CHUNK_ROWS)
+            self._rows, self._last_share = _MIN_CHUNK_ROWS if self._futile else int(wanted), share
+        if self._futile and states.rows > 0.9 * rows:
+            self._skips = _UNGROUPED_CHUNKS
 
 
 class _Aggregator:
@@ -121,11 +138,13 @@ class _Aggregator:
         inputs = (expr for parts in self._by_filter.values() for expr in _inputs(parts))
         self.reads = columns_in(*(key.expr for key in node.keys), *self._by_filter, *inputs)
 
-    def start(self, batch: Batch) -> Batch:
+    def start(self, batch: Batch, *, grouped: bool) -> tuple[Batch, Grouping]:
         key_exprs = [key.expr for key in self._node.keys]
         exprs = [*key_exprs, *_inputs(self._by_filter[TRUE])]
         values = self._evaluator.evaluate_all(exprs, batch)
-        states, groups = self._grouped(values[: len(key_exprs)], batch.rows)
+        states, groups = self._grouped(
+            values[: len(key_exprs)], batch.rows, _groups_of if grouped else _each_alone
+        )
         for condition, parts in self._by_filter.items():
             inputs, owners = values[len(key_exprs) :], groups
             if condition != TRUE:
@@ -138,11 +157,11 @@ class _Aggregator:
             for part, names in parts.items():
                 started = part.reduction.start([next(unused) for _ in part.inputs], owners)
                 states.update(zip(names, started, strict=True))
-        return Batch(states, groups.count)
+        return Batch(states, groups.count), groups
 
     def merge(self, batches: Sequence[Batch]) -> Batch:
         batch = Batch.concat(batches)
-        states, groups = self._grouped([batch[name] for name in self._keys], batch.rows)
+        states, groups = self._grouped([batch[name] for name in self._keys], batch.rows, _groups_of)
         if groups.count == batch.rows:
             return batch
         for parts in self._by_filter.values():
@@ -159,14 +178,47 @@ class _Aggregator:
             results[call.name] = recipe.finish(*(states[name] for name in names))
         return Batch(results, states.rows)
 
-    def _grouped(self, keys: Sequence[pa.Array], rows: int) -> tuple[dict[str, pa.Array], Grouping]:
+    def _grouped(
+        self, keys: Sequence[pa.Array], rows: int, find: Callable[[Sequence[pa.Array], int], Groups]
+    ) -> tuple[dict[str, pa.Array], Grouping]:
         """Each group's keys, and each row's group."""
-        groups = group_rows(keys, rows)
+        groups = find(keys, rows)
         distinct = {
             name: _compact(key if groups.count == rows else cols.take(key, groups.first_rows))
             for name, key in zip(self._keys, keys, strict=True)
         }
         return distinct, Grouping(groups.ids, groups.count if keys else 1, may_be_empty=not rows)
+
+
+def _each_alone(keys: Sequence[pa.Array], rows: int) -> Groups:
+    return Groups(np.arange(rows, dtype=np.int32), np.arange(rows))
+
+
+def _groups_of(keys: Sequence[pa.Array], rows: int) -> Groups:
+    """One ascending key, as a time or a clustered column often is, needs no table."""
+    if (
+        len(keys) == 1
+        and keys[0].type in (BIGINT.arrow, TIMESTAMP.arrow)
+        and not keys[0].null_count
+    ):
+        ids, first_rows = np.empty(rows, np.int32), np.empty(rows + 1, np.int64)
+        if count := _number_ascending(cols.numbers(keys[0]), ids, first_rows):
+            return Groups(ids, first_rows[:count])
+    return group_rows(keys, rows)
+
+
+@leaf_kernel
+def _number_ascending(keys: Vector, ids: Vector, first_rows: Vector) -> int:
+    """The number of groups; 0 if a key is below the one before."""
+    count = 0
+    for row in range(len(keys)):
+        before = keys[np.uint64(max(row - 1, 0))]
+        if keys[row] < before:
+            return 0
+        first_rows[np.uint64(count)] = row
+        count += (keys[row] > before) | (row == 0)
+        ids[row] = count - 1
+    return count
 
 
 def _weight(states: Batch) -> int:

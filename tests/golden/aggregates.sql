@@ -43,6 +43,9 @@ FROM t GROUP BY g ORDER BY g;
 --> ["a", 2, 2, 2, "x", null, ["x", "y"], "x+y", "[x, y]"]
 --> ["b", 1, 2, 2, "10", 14.0, ["10", "2"], "10+2", "[10, 2, 2]"]
 
+SELECT SUM(LENGTH(tags)), MAX(LENGTH(tags) * 5), COUNT(DISTINCT LENGTH(tags)), COUNT(LENGTH(tags)) FROM t;
+--> [7, 10, 2, 3]
+
 SELECT ANY_VALUE(tags), ANY_VALUE(tags, 9, FALSE), LATEST(tags) FROM t WHERE g = 'b';
 --> ["[10, 2, 2]", "10", null]
 

@@ -16,7 +16,7 @@ from msq.functions.aggregates.registry import REFUSED, Part, Recipe, aggregates,
 from msq.functions.calls import call, check_count, coerced
 from msq.functions.coercion import cast
 from msq.functions.operands import invalid
-from msq.functions.per_value import is_multi, multi_of, value_type
+from msq.functions.per_value import is_multi, multi_of, typed_values, value_type
 from msq.functions.registry import Function
 from msq.functions.sketches.types import DISTINCT_COUNTERS
 from msq.plan.expr import TRUE, AggregateCall, Column, Expr, Literal, conjunction
@@ -51,7 +51,7 @@ def aggregate_call(
     if counts_distinct and len(args) == 1 and args[0].type in DISTINCT_COUNTERS:
         entry = aggregates()[DISTINCT_COUNTERS[args[0].type]]
     if entry.name == "COUNT" and len(args) == 1 and not distinct:
-        if is_multi(args[0].type):  # Rows are counted, not their values.
+        if is_multi(typed_values(args[0]).type):  # Rows are counted, not their values.
             known = call("NOT", [call("IS NULL", args, session)], session)
             args, filter = (), conjunction([filter, known])
         elif isinstance(args[0], Literal) and args[0].value is not None:
@@ -64,6 +64,8 @@ def aggregate_call(
 def checked(entry: Function, args: Sequence[Expr], session: Session) -> tuple[Expr, ...]:
     """The arguments in the types that the entry takes."""
     check_count(entry, len(args))
+    if args and not entry.parameters[0].takes_lists:
+        args = [typed_values(args[0]), *args[1:]]
     singles = _singles(entry, args)
     typed = coerced(entry, singles, session)
     if singles is not args:

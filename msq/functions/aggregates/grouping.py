@@ -37,7 +37,7 @@ class Grouping:
     def where(self, keep: Vector | None) -> Grouping:
         if keep is None:
             return self
-        return Grouping(self.ids + (self.count - self.ids) * ~keep, self.count)
+        return Grouping(_left_out(self.ids, read_only(keep), self.count), self.count)
 
     def known(self, column: pa.Array) -> Grouping:
         """Without the rows in which the column is NULL."""
@@ -108,19 +108,19 @@ class Grouping:
         return cols.offsets_from(self.sizes)
 
     @cached_property
-    def _is_sorted(self) -> bool:
+    def is_sorted(self) -> bool:
         return bool((self.ids[1:] >= self.ids[:-1]).all())
 
     def gathered(self, values: Vector) -> Vector:
         """Eight-byte values by group: those of g, as they came, from `offsets[g]` to the next."""
-        if not self._is_sorted:
+        if not self.is_sorted:
             words = read_only(values.view(np.int64))
             values = _bucket(self.ids, words, self.offsets.copy()).view(values.dtype)
         return read_only(values[: self.offsets[-1]])
 
     def arranged(self, column: pa.Array) -> pa.Array:
         """As `gathered`, for any column."""
-        if self._is_sorted:
+        if self.is_sorted:
             return column.slice(0, self.offsets[-1])
         return cols.take(column, self.gathered(np.arange(len(column))))
 
@@ -130,6 +130,14 @@ def read_only(values: Vector) -> Vector:
     view = values.view()
     view.flags.writeable = False
     return view
+
+
+@kernel
+def _left_out(ids: Vector, keep: Vector, spare: int) -> Vector:
+    kept = np.empty(len(ids), np.int32)
+    for row in range(len(ids)):
+        kept[row] = ids[row] + (spare - ids[row]) * (not keep[row])
+    return kept
 
 
 @kernel

@@ -8,11 +8,12 @@ import pyarrow as pa
 from msq.functions.aggregates.grouping import Grouping, read_only
 from msq.functions.aggregates.reduction import Columns, Reduction
 from segments import columns as cols
-from segments.kernel import Vector, kernel, load_word, swap_bytes
+from segments.kernel import Vector, inline_kernel, kernel, leaf_kernel, load_word, swap_bytes
 from segments.keys import integers_of
 from segments.sorting import ranks
 from segments.types import SqlType
 
+_MAGNITUDE, _INFINITY = (1 << 63) - 1, 0x7FF << 52  # In the bits of a DOUBLE.
 _ALL_VALID = np.empty(0, bool)
 
 
@@ -40,7 +41,9 @@ class Extreme(Reduction):
         if cols.is_text(key):
             _best_texts(ids, *cols.text_parts(key), self.greatest, rows)
         else:
-            _best_rows(ids, _order_of(key), self.greatest, rows)
+            is_double = key.type == pa.float64()
+            keys = cols.numbers(key).view(np.int64) if is_double else _order_of(key)
+            _best_rows(ids, keys, is_double, self.greatest, rows)
         return _picked(states, rows[:-1])
 
     def slide(self, states: Columns, starts: Vector, stops: Vector) -> Columns:
@@ -89,19 +92,23 @@ def _first_rows(ids: Vector, rows: Vector) -> None:
 
 
 @kernel
-def _best_rows(ids: Vector, keys: Vector, greatest: bool, rows: Vector) -> None:
+def _best_rows(ids: Vector, keys: Vector, is_double: bool, greatest: bool, rows: Vector) -> None:
     best = np.full(len(rows), np.iinfo(np.int64).max)
     flip = -np.int64(greatest)
     # Each tie keeps the row seen first, so that equal keys cost no stores.
     row, step = (len(ids) - 1, -1) if greatest else (0, 1)
     for _ in range(len(ids)):
-        group, key = ids[np.uint64(row)], keys[np.uint64(row)] ^ flip
+        group, key = ids[np.uint64(row)], keys[np.uint64(row)]
+        if is_double:
+            magnitude = key & _MAGNITUDE
+            key = _MAGNITUDE if magnitude > _INFINITY else -magnitude if key < 0 else magnitude
+        key ^= flip
         if key < best[group] or rows[group] < 0:
             best[group], rows[group] = key, row
         row += step
 
 
-@kernel
+@inline_kernel
 def _compare(data: Vector, start: int, end: int, other: int, other_end: int) -> int:
     """Negative, zero or positive, as the first text is less, equal or greater."""
     while start + 8 <= end and other + 8 <= other_end:
@@ -115,7 +122,7 @@ def _compare(data: Vector, start: int, end: int, other: int, other_end: int) -> 
     return (end - start) - (other_end - other)
 
 
-@kernel
+@leaf_kernel
 def _best_texts(ids: Vector, offsets: Vector, data: Vector, greatest: bool, rows: Vector) -> None:
     for row in range(len(ids)):
         best = rows[ids[row]]

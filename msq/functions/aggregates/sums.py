@@ -61,6 +61,8 @@ class Count(Reduction):
     types = (BIGINT,)
 
     def start(self, values: Columns, groups: Grouping) -> Columns:
+        if values and groups.count == 1 and groups.sizes[0] == len(values[0]):
+            return [integers(groups.sizes - values[0].null_count)]
         return [integers((groups.known(values[0]) if values else groups).sizes)]
 
     def merge(self, states: Columns, groups: Grouping) -> Columns:

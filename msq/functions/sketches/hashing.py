@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from msq.functions.aggregates.grouping import read_only
 from segments import columns as cols
-from segments.kernel import Vector, copy_bytes, kernel, load_word, trailing_zeros
+from segments.kernel import Vector, copy_bytes, inline_kernel, kernel, load_word, trailing_zeros
 from segments.keys import hash_rows
 
 SLOT_BITS = 26  # An HLL coupon is a register's value above this many bits of its address.
@@ -41,19 +41,19 @@ def _words(column: pa.Array) -> Vector:
     return values
 
 
-@kernel
+@inline_kernel
 def _rotated(word: np.uint64, bits: int) -> np.uint64:
     return (word << np.uint64(bits)) | (word >> np.uint64(64 - bits))
 
 
-@kernel
+@inline_kernel
 def _avalanche(word: np.uint64) -> np.uint64:
     word = (word ^ (word >> np.uint64(33))) * np.uint64(0xFF51AFD7ED558CCD)
     word = (word ^ (word >> np.uint64(33))) * np.uint64(0xC4CEB9FE1A85EC53)
     return word ^ (word >> np.uint64(33))
 
 
-@kernel
+@inline_kernel
 def _finished(first: np.uint64, second: np.uint64, length: int, coupon: bool) -> np.int64:
     first, second = first ^ np.uint64(length), second ^ np.uint64(length)
     first += second
@@ -76,7 +76,7 @@ def _hash_words(words: Vector, coupons: bool) -> Vector:
     return hashes
 
 
-@kernel
+@inline_kernel
 def _low_bytes(word: np.uint64, count: int) -> np.uint64:
     half = np.uint64(4 * min(max(count, 0), 8))  # Two shifts, as one of 64 bits is undefined.
     return word & ((np.uint64(1) << half << half) - np.uint64(1))

@@ -130,7 +130,8 @@ class Correlation:
             ours, theirs = sorted(condition.args, key=lambda side: not columns_in(side) & inner)
             if columns_in(theirs) & inner or columns_in(ours) - inner:
                 return None
-            keys.append(named("key", ours, self._session))
+            label = ours.label if isinstance(ours, Column) else "key"
+            keys.append(named(label, ours, self._session))
             lifted.append(replace(condition, args=(theirs, keys[-1].column)))
         return Aggregate(source, tuple(keys), plan.calls), lifted
 

@@ -122,7 +122,7 @@ def _ingest_target(cursor: Cursor) -> Token:
 def _ingest(cursor: Cursor, table: Token, replaces: bool, where: Node | None) -> Parsed:
     query = parse_query(cursor.until(*_LAYOUT, "PARTITION BY"))
     if not cursor.sees("PARTITIONED BY"):
-        raise cursor.expected("PARTITIONED BY", " Add PARTITIONED BY DAY, or PARTITIONED BY ALL.")
+        raise cursor.expected("PARTITIONED BY", " Write PARTITIONED BY DAY, or PARTITIONED BY ALL.")
     return syntax.Ingest(table, query, _layout(cursor), replaces, where)
 
 

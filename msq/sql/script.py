@@ -17,7 +17,7 @@ _BLANK = re.compile(rf"(?:[\s\ufeff]+|{_COMMENT})*+", re.DOTALL)
 # Text may hold a secret if it is passed under such a name, has such a JSON key, or is a URL
 # with a user or a query.
 _SECRET_NAME = r"(?:password|secret|token|accessKey|headers|externalId|connectURI|credential)"
-_ARGUMENTS = re.compile(rf"({_SECRET_NAME}\w{{0,40}}\W{{1,40}}?)?({_OPAQUE})", re.DOTALL | re.I)
+_PARTS = re.compile(rf"{_OPAQUE}|{_SECRET_NAME}|=>|[][(),;]", re.DOTALL | re.I)
 _HOLDS_SECRET = re.compile(rf'{_SECRET_NAME}\w{{0,40}}\W{{0,40}}[:=]|://[^\s"]{{0,999}}[@?]', re.I)
 _SHOWN_WIDTH = 100
 
@@ -98,6 +98,18 @@ def _never_closed(text: str, offset: int, what: str) -> Error:
 
 
 def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
-    for found in _ARGUMENTS.finditer(text):
-        if (found[1] and found[2][0] == "'") or _HOLDS_SECRET.search(found[2]):
-            yield found.start(2) + 1, found.end(2) - found[2].endswith(("'", '"'))
+    """The insides of the strings and comments from a secret to the end of its argument."""
+    depth, secret_depth, name = 0, None, ""
+    for found in _PARTS.finditer(text):
+        part = found[0]
+        is_opaque = part.startswith(("'", '"', "--", "/*"))
+        if (part == "=>" and re.search(_SECRET_NAME, name, re.I)) or (
+            is_opaque and _HOLDS_SECRET.search(part)
+        ):
+            secret_depth = depth if secret_depth is None else secret_depth
+        if is_opaque and secret_depth is not None:
+            yield found.start() + 1, found.end() - part.endswith(("'", '"'))
+        if part in (",", ")", "]", ";") and depth == secret_depth:
+            secret_depth = None
+        depth += (part in ("(", "[")) - (part in (")", "]"))
+        name = name if part.startswith(("--", "/*")) else part

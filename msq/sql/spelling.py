@@ -302,6 +302,8 @@ class _Speller:
     def _keyword(self, token: Token) -> None:
         kind, level = token.token_type, self.levels[-1]
         check_neighbours(self.previous, token, self.cursor)
+        if kind in (T.ELSE, T.WHEN) and level.closer not in ("END", ""):
+            self._close(token, "")
         if kind in (T.SEMI, T.ANTI) and self.previous not in (T.LEFT, T.RIGHT, T.FULL):
             self._add(T.LEFT, "LEFT", token)  # Alone, it would be taken for an alias.
         elif kind in OPERATORS or kind in (T.OVER, T.PIVOT, T.UNPIVOT):

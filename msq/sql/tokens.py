@@ -110,6 +110,8 @@ class Cursor:
         return token
 
     def sees(self, phrase: str) -> bool:
+        if not self.done and word_of(self.peek()) == phrase:  # Such as PARTITION BY: one token.
+            return True
         words = phrase.split()
         if self.index + len(words) > len(self.tokens):
             return False
@@ -161,12 +163,12 @@ class Cursor:
     def until(self, *phrases: str) -> Cursor:
         """The run up to the first of the phrases that is outside brackets and CASE, or the rest."""
         start, depth, cases = self.index, 0, 0
-        first_words = {phrase.partition(" ")[0] for phrase in phrases}
+        starts = {*phrases, *(phrase.partition(" ")[0] for phrase in phrases)}
         if not phrases:
             self.index = len(self.tokens)
         while not self.done:
             word = word_of(self.tokens[self.index])
-            if word in first_words and depth == cases == 0 and any(map(self.sees, phrases)):
+            if word in starts and depth == cases == 0 and any(map(self.sees, phrases)):
                 break
             depth += (word in ("(", "[")) - (word in (")", "]"))
             cases += (word == "CASE") - (word == "END" and cases > 0)

@@ -40,7 +40,7 @@ def parse_tree(cursor: Cursor) -> Node:
         # Drill, like Druid, has Calcite's precedence: `a < b IS NULL` tests the comparison.
         [tree] = DrillParser(dialect=DIALECT).parse(tokens, "")
     except ParseError as error:
-        raise _syntax_mistake(tokens, error.errors[0]["line"]) from None
+        raise _syntax_mistake(tokens, error.errors[0]["line"] if error.errors else 0) from None
     if tree is None:
         raise _syntax_mistake(tokens, 0)
     return tree

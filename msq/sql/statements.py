@@ -37,6 +37,13 @@ class Set:
     value: object
 
 
+@dataclass(frozen=True, slots=True)
+class Repeated:
+    """A statement whose idempotency key its table has already committed. It is not bound."""
+
+    version: int
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
     """A statement that commits to a table's log."""
@@ -203,6 +210,7 @@ Statement: TypeAlias = (
     Query
     | Explain
     | Set
+    | Repeated
     | Ingest
     | Export
     | Delete

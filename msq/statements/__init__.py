@@ -57,6 +57,8 @@ def _execute(statement: sql.Statement, session: Session, runner: Runner) -> Outc
             outcome = export(statement, session, runner)
             record_rejects(session, runner)
             return outcome
+        case sql.Repeated(version):
+            raise AlreadyCommitted(version)
         case sql.Query() | sql.Explain() | sql.Set():
             raise TypeError(f"{type(statement).__name__} changes no table")
         case _:

@@ -25,12 +25,30 @@ MAX_PLAN_DEPTH = 250
 
 
 def bind(statement: syntax.Syntax, session: Session) -> Statement:
+    if (version := _committed_as(statement.parsed, session)) is not None:
+        return statements.Repeated(version)
     context = Context(session, statement.text.text, bind_query)
     with located(statement.text):
         bound = _bind(statement.parsed, context)
     if isinstance(bound, statements.Change):
         return replace(bound, text=statement.text.without_secrets)
     return bound
+
+
+def _committed_as(parsed: syntax.Parsed, session: Session) -> int | None:
+    """A repeat must do nothing even if it would no longer bind, say because its input is gone."""
+    if (key := session.settings.idempotency_key) is None:
+        return None
+    match parsed:
+        case syntax.Change(target) | syntax.Merge(target):
+            name = target.table.text
+        case syntax.Ingest(table) | syntax.Compact(table):
+            name = table.text
+        case syntax.Command(statements.RenameColumn(name) | statements.DropColumn(name)):
+            pass
+        case _:
+            return None
+    return session.warehouse.log(name).head().version_with_key(key)
 
 
 def _bind(parsed: syntax.Parsed, context: Context) -> Statement:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from sqlglot import exp
 
-from msq.functions import call, cast, functions, is_scalar
+from msq.functions import call, cast, function, functions, is_scalar
 from msq.functions.aggregates import aggregate_call, aggregates, is_aggregate
 from msq.functions.json import json_value
 from msq.functions.windows import is_window_function
@@ -59,6 +59,10 @@ class Written:
 
 def _is_aggregate(name: str) -> bool:
     return name in _BY_TIME or is_aggregate(name)
+
+
+def _is_public_scalar(name: str) -> bool:
+    return is_scalar(name) and not function(name).internal
 
 
 def has_aggregate(node: Node) -> bool:
@@ -119,22 +123,31 @@ def _scalar(name: str, node: Node, scope: Scope, bound: Callable[[Node], Expr]) 
     name = _PLAIN_NAMES.get(name, name)
     if " " in name or name in ("CAST", "EXTRACT", "TRIM"):
         raise Mistake(node, f"Write {_FORMS[words[0]]}.")
-    if not is_scalar(name):
-        _refuse_unknown(name, node, scope)
+    if not _is_public_scalar(name):
+        _refuse_unknown(name, node)
     if any(isinstance(arg, exp.Distinct) for arg in node.expressions):
         raise Mistake(node, f"{name} is not an aggregate, and takes no DISTINCT.")
     return call(name, [bound(arg) for arg in node.expressions], session)
 
 
-def _refuse_unknown(name: str, node: Node, scope: Scope) -> None:
+def _refuse_unknown(name: str, node: Node) -> None:
     """The registry knows the functions that it refuses, but not the names of aggregates."""
     try:
-        call(name, [], scope.session)
+        function(name)
     except Error as error:
         if error.code != "InvalidInput":
             raise
     scalars = (known for known, entry in functions().items() if not entry.internal)
-    hint = suggestion(name, [*scalars, *aggregates(), *_BY_TIME, *_FORMS, "GROUPING"])
+    hint = suggestion(
+        name,
+        [
+            *scalars,
+            *(known for known in aggregates() if " " not in known),
+            *_BY_TIME,
+            *_FORMS,
+            "GROUPING",
+        ],
+    )
     raise Mistake(node, f"There is no function {name}.{hint}")
 
 
@@ -163,8 +176,8 @@ def written_call(node: Node, scope: Scope, bind: Bind) -> Written:
     if not name:
         raise unknown(node)
     if not _is_aggregate(name) and not is_window_function(name):
-        if not is_scalar(name):
-            _refuse_unknown(name, node, scope)
+        if not _is_public_scalar(name):
+            _refuse_unknown(name, node)
         raise Mistake(node, f"{name} is not an aggregate, and takes neither FILTER nor OVER.")
     if any(isinstance(arg, exp.Order) for arg in nodes):
         raise unsupported(node, "ORDER BY inside an aggregate")

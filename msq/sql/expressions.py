@@ -236,13 +236,9 @@ def _between(node: Node, scope: Scope) -> Expr:
     session = scope.session
     value, *ends = (_repeated(node.args[key], scope) for key in ("this", "low", "high"))
 
-    def within(low: Expr, high: Expr) -> Expr:
-        tests = [call(">=", [value, low], session), call("<=", [value, high], session)]
-        return call("AND", tests, session)
-
-    if node.args.get("symmetric"):
-        return call("OR", [within(*ends), within(*reversed(ends))], session)
-    return within(*ends)
+    orders = [ends, ends[::-1]] if node.args.get("symmetric") else [ends]
+    tests = [call("BETWEEN", [value, *order], session) for order in orders]
+    return call("OR", tests, session) if len(tests) > 1 else tests[0]
 
 
 def _like(node: Node, escape: list[Node], scope: Scope) -> Expr:

@@ -283,8 +283,7 @@ def _drop(cursor: Cursor) -> Parsed:
     if_exists = bool(cursor.take("IF EXISTS"))
     if kind == "LOOKUP":
         return syntax.Command(statements.DropLookup(cursor.name("a lookup's name").text, if_exists))
-    table = _table_name(cursor)
-    return syntax.Command(statements.DropTable(table.text, if_exists), None if if_exists else table)
+    return syntax.Command(statements.DropTable(_table_name(cursor).text, if_exists))
 
 
 def _create(cursor: Cursor) -> Parsed:

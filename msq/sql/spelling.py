@@ -97,6 +97,9 @@ class _Speller:
                 self._word(token)
             elif kind in _LITERALS:
                 self._literal(token)
+            elif kind is T.IDENTIFIER and token.text.isidentifier() and cursor.sees("("):
+                token.token_type = T.VAR
+                self._call(token, token.text.upper(), cursor.next())
             elif kind is T.IDENTIFIER:
                 self._emit(token)
             else:

@@ -107,6 +107,8 @@ def function_of(node: Node) -> str:
     """The name of a call in upper case, followed by the keywords between its arguments."""
     if not isinstance(node, exp.Anonymous):
         return ""
+    if isinstance(node.this, exp.Identifier):  # Quoted, and not even a word.
+        raise Mistake(node, f'There is no function "{node.name}".')
     return node.name.removesuffix(CALL_MARK).upper()
 
 

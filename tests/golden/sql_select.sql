@@ -137,6 +137,8 @@ SELECT DISTINCT LENGTH(tags) FROM posts ORDER BY 1;
 --> [null]
 --> [1]
 --> [2]
+SELECT id, "upper"('a') FROM posts WHERE tags BETWEEN 'aa' AND 'ab' OR tags BETWEEN 'a' AND 'a';
+--> [1, "A"]
 SET groupByEnableMultiValueUnnesting = FALSE; SELECT tags FROM posts GROUP BY 1;
 --> error InvalidInput: This key is a multi-value string, and groupByEnableMultiValueUnnesting is false. Group by MV_TO_ARRAY of it.
 SELECT id, tag FROM posts, UNNEST(MV_TO_ARRAY(tags)) AS u (tag) ORDER BY 1, 2;

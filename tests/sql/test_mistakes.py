@@ -49,6 +49,8 @@ MISTAKES = {
     "SELECT * FROM TABLE(^generate_serie(1, 2))": 'Did you mean "GENERATE_SERIES"?',
     "SELECT * FROM range(1, 2, ^0)": "cannot be 0",
     "SELECT ^SUMM(a) FROM t": 'Did you mean "SUM"?',
+    'SELECT ^"LONE VALUE"(list) FROM t': "no function",
+    "SELECT ^MV_SORT(name) FROM t": "no function",
     "SELECT 1 + ^UPPER(a, a) FROM t": "2 arguments",
     "SELECT 1, ^a + list FROM t": "BIGINT ARRAY",
     "SELECT CAST(a AS ^BIGNT) FROM t": 'Did you mean "BIGINT"?',

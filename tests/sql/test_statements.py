@@ -122,6 +122,16 @@ def test_cluster_keys_are_ordinals_columns_or_hidden_expressions(bound):
     assert ingest.cluster_keys == (n, k, hidden)
 
 
+def test_a_repeat_under_its_key_need_not_bind(db, tmp_path):
+    path = tmp_path / "rows.json"
+    path.write_text('{"n": 1}')
+    sql = f"SET idempotencyKey = 'once'; INSERT INTO t SELECT n FROM '{path}' PARTITIONED BY ALL"
+    db.sql(sql)
+    path.unlink()
+    assert db.sql(sql).report.rows_written == 0
+    assert rows(db, "SELECT n FROM t") == [(1,)]
+
+
 def test_rollup_needs_keys_and_mergeable_aggregates(bound):
     def rollup(measures, finalize=False):
         sql = f"INSERT INTO t SELECT UPPER(k) AS k, {measures} {ROWS} GROUP BY k PARTITIONED BY ALL"

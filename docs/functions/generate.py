@@ -38,6 +38,7 @@ These rules hold unless an entry says otherwise.
   multi-value strings in one expression give every pairing of their values.
 - An array is not a multi-value string: a function of single values refuses it.
 - A function can make at most 2 GiB of text from one batch of up to 131,072 rows.
+- An argument of a comparison or a condition can expand to at most 50,000 operations.
 """
 
 

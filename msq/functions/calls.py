@@ -20,6 +20,8 @@ from segments.types import BOOLEAN, MULTI_VALUE, NULL, VARCHAR, SqlType, array_o
 if TYPE_CHECKING:
     from msq.session import Session
 
+_MAX_CALLS = 50_000
+
 
 def call(name: str, args: Sequence[Expr], session: Session) -> Expr:
     """Check and cast the arguments, add those that come from the settings, and fold constants."""
@@ -55,7 +57,24 @@ def check_count(entry: Function, count: int) -> None:
         raise invalid(f"{entry.name} cannot take {arguments}. Write {entry.signature}.")
 
 
+def _check_size(expr: Expr) -> None:
+    """Rewrites may use an argument twice, so nesting them can double an expression each time."""
+    calls, pending = 0, [expr]
+    while pending:
+        if isinstance(part := pending.pop(), Call):
+            calls += 1
+            pending += part.args
+            if calls > _MAX_CALLS:
+                raise invalid(
+                    f"An argument expands to more than {_MAX_CALLS:,} operations. "
+                    "Simplify it, or put its values in a table or a lookup."
+                )
+
+
 def _bind(entry: Function, args: Sequence[Expr], session: Session) -> Expr:
+    if entry.rewrite is not None or entry.style == "macro":
+        for arg in args:
+            _check_size(arg)
     if entry.rewrite is not None:
         rewritten = entry.rewrite(args, session)
         if isinstance(rewritten, Column | Literal | Call):
@@ -111,9 +130,11 @@ def _over_values(body: Expr, lists: dict[str, Expr], session: Session) -> Expr:
     single = value_type(body.type)
     if single in PLAIN_TYPES or single.is_array:
         each = per_value.lifted(body, lists)
-        if isinstance(each, Call) and per_value.mapped_positions(each):
-            if single == BOOLEAN or single.is_array:
-                each = replace(each, type=array_of(single) if single.is_array else BOOLEAN)
+        if single == BOOLEAN:
+            each = per_value.for_any_value(each)
+        elif single.is_array and _maps(each):
+            each = replace(each, type=array_of(single))
+        if isinstance(each, Call):
             each = fold_call(each)
         if body.type != MULTI_VALUE or _maps(body):
             return _for_outside(each, session)

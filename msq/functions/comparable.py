@@ -87,7 +87,10 @@ def _against_literal(operator: str, side: Expr, given: Literal, session: Session
         is_equality = operator in ("=", "<>") and given.type.is_number
         return _text_equals_number(operator, side, given, session) if is_equality else None
     if given.type == VARCHAR:
-        return call(operator, [side, _read_as(given, target, session)], session)
+        meant = _read_as(given, target, session)
+        if meant == Literal(None, DOUBLE) and operator in ("=", "<>"):
+            return _decided(operator, side)
+        return call(operator, [side, meant], session)
     if given.type == DATE or (given.type, target) == (BOOLEAN, DATE):
         wider = TIMESTAMP if given.type == DATE else BIGINT
         return call(operator, [side, cast(given, wider, session)], session)
@@ -164,13 +167,18 @@ def _order(number: float, near: float) -> int:
 
 def _beside(operator: str, side: Expr, near: Literal, order: int, session: Session) -> Expr:
     """A comparison with a value that is at `near`, or between it and the next above or below."""
-    if order and operator in ("=", "<>"):  # Decided, except that NULL must stay NULL.
-        return Call("<>" if operator == "=" else "=", (side, side), BOOLEAN)
+    if order and operator in ("=", "<>"):
+        return _decided(operator, side)
     if order and operator in ("<", "<="):
         operator = "<=" if order > 0 else "<"
     elif order:
         operator = ">" if order > 0 else ">="
     return call(operator, [side, near], session)
+
+
+def _decided(operator: str, side: Expr) -> Expr:
+    """Equality with something that `side` can never be. NULL must still give NULL."""
+    return Call("<>" if operator == "=" else "=", (side, side), BOOLEAN)
 
 
 def _in_general(operator: str, left: Expr, right: Expr, session: Session) -> Expr | Sequence[Expr]:

@@ -23,7 +23,7 @@ from msq.functions.operands import (
     values_of,
 )
 from msq.functions.parameters import ANY, SAME, MaybeConstant
-from msq.functions.registry import scalar
+from msq.functions.registry import macro, scalar
 from msq.plan.expr import Call, Expr, Literal
 from segments import columns
 from segments.kernel import Vector, kernel
@@ -128,8 +128,8 @@ _register(
     "=",
     """Whether two values are equal. NaN equals NaN, and -0.0 equals 0.0.
 
-    Text beside a number or a time is read as one. If it is not one, it differs from a constant
-    number, and other comparisons with it give NULL. Arrays compare element by element.
+    Text beside a number or a time is read as one. Text that is no number gives NULL, but is
+    simply unequal if either side is a constant. Arrays compare element by element.
     """,
 )
 _register("<>", "Whether two values differ. Also written `!=`.")
@@ -137,6 +137,12 @@ _register("<", "Whether `x` sorts first. Text sorts by its UTF-8 bytes, and NaN 
 _register("<=", "Whether `x` sorts first or is equal.")
 _register(">", "Whether `x` sorts last.")
 _register(">=", "Whether `x` sorts last or is equal.")
+
+
+@macro("BETWEEN", (ANY, ANY, ANY), BOOLEAN, strict=False, syntax="x [NOT] BETWEEN low AND high")
+def between(session: Session, x: Expr, low: Expr, high: Expr) -> Expr:
+    """Whether `x` is at least `low` and at most `high`."""
+    return call("AND", [call(">=", [x, low], session), call("<=", [x, high], session)], session)
 
 
 def _null_safe(args: Sequence[Expr], session: Session) -> Expr | Sequence[Expr]:

@@ -68,7 +68,8 @@ def _live_branches(case: Call) -> Expr:
 def case(_: Call, *parts: Step) -> Compute:
     """The result of the first condition that is true, or of the first value that equals `x`.
 
-    A condition or a result never raises for a row that does not reach it.
+    A condition or a result never raises for a row that does not reach it. Where the results are
+    text and a condition tests a multi-value string, each of its values takes its own branch.
     """
     chooser = Chooser()
     branches = list(zip(parts[:-1:2], parts[1::2], strict=True))

@@ -141,20 +141,20 @@ def _always(value: Any) -> Callable[[Frame], Any]:
 
 def fold_call(call: Call) -> Expr:
     """A call's value, if its arguments are literals that decide it."""
+    entry = function(call.function)
+    if entry.strict and entry.simplify is None:
+        for taken, arg in zip(entry.parameters_for(len(call.args)), call.args, strict=True):
+            if isinstance(arg, Literal) and arg.value is None and taken.default is None:
+                return Literal(None, call.type)
     if all(isinstance(arg, Literal) for arg in call.args):
         try:
             column = Evaluator().evaluate(call, Batch({}, 1))
         except Error:  # It raises again if a row reaches it.
             return call
         return Literal(columns.to_values(column)[0], call.type)
-    entry = function(call.function)
-    if entry.simplify is not None:
-        return call if per_value.mapped_positions(call) else entry.simplify(call)
-    if entry.strict:
-        for taken, arg in zip(entry.parameters_for(len(call.args)), call.args, strict=True):
-            if isinstance(arg, Literal) and arg.value is None and taken.default is None:
-                return Literal(None, call.type)
-    return call
+    if entry.simplify is None or per_value.mapped_positions(call):
+        return call
+    return entry.simplify(call)
 
 
 def fold(expr: Expr) -> Expr:

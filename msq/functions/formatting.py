@@ -143,7 +143,7 @@ def _in_units(number: pa.Array, places: int, base: int, units: Sequence[str]) ->
     if base == 1000:  # Druid drops all but three decimal places before it rounds.
         shift, scaled = 3, sizes // steps[np.maximum(unit - 1, 0)]
     else:
-        shift, scaled = 4, sizes / steps[unit] * 10**4
+        shift, scaled = 4, (sizes / steps[unit] * 10**4).astype(np.uint64)
     signed = column_of(scaled.astype(np.int64) * np.sign(values), number)
     text = number_text.fixed_text(signed, places, shift=shift)
     if not unit.all():

@@ -25,6 +25,7 @@ from segments.types import BOOLEAN, JSON, MULTI_VALUE, SqlType
 
 LONE_VALUE = "LONE VALUE"
 AS_TEXT = "VALUES AS TEXT"
+_ANY = "FOR ANY VALUE"
 _MAX_PAIRINGS = 1 << 27
 
 
@@ -73,6 +74,17 @@ def lifted(body: Expr, lists: Mapping[str, Expr]) -> Expr:
     if all(new.type == old.type for new, old in zip(args, body.args, strict=True)):
         return replace(body, args=args)
     return Call(body.function, args, multi_of(value_type(body.type)))
+
+
+def for_any_value(each: Expr) -> Expr:
+    """A predicate of the row, from one of each value."""
+    if not isinstance(each, Call) or not is_multi(each.type):
+        return each
+    if each.function == "OR":
+        return Call("OR", tuple(map(for_any_value, each.args)), BOOLEAN)
+    if each.function in ("AND", "NOT") or not mapped_positions(each):
+        return Call(_ANY, (each,), BOOLEAN)  # Or the rules would take it apart.
+    return replace(each, type=BOOLEAN)
 
 
 def for_each_value(predicate: Expr) -> Expr:
@@ -171,6 +183,11 @@ def lone_value(values: pa.Array) -> pa.Array:
             "Pick one with MV_OFFSET or ARRAY_OFFSET, or use UNNEST."
         )
     return columns.take_or_null(elements, np.where(lengths, offsets[:-1], -1))
+
+
+@scalar(_ANY, BOOLEAN, BOOLEAN, internal=True)
+def holds_for_any(holds: pa.Array) -> pa.Array:
+    return holds
 
 
 @scalar(AS_TEXT, ANY_ARRAY, MULTI_VALUE, internal=True)

@@ -60,7 +60,7 @@ NUMBERS = {spelled(number): number for number in INTEGERS + DOUBLES if number is
     [(INTEGERS, pa.int64()), (DOUBLES, pa.float64()), ([False, True, None], pa.bool_())],
 )
 def test_a_number_against_literals(db, values, column):
-    texts = {"'2'": 2, "'0.5'": 0.5, "'9007199254740993'": 2**53 + 1, "'junk'": None, "TRUE": 1}
+    texts = {"'2'": 2, "'0.5'": 0.5, "'9007199254740993'": 2**53 + 1, "TRUE": 1}
     check(db, values, column, NUMBERS | texts)
 
 

@@ -132,3 +132,10 @@ def test_text_whose_offsets_do_not_start_at_zero():
         [False, True],
         ["eurT", "on"],
     ]
+
+
+def test_nesting_that_doubles_an_expression_is_refused():
+    expr = NUMBER
+    with pytest.raises(Error, match="50,000 operations"):
+        for _ in range(40):
+            expr = sql("NULLIF", expr, 1.5)

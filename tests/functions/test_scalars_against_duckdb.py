@@ -104,7 +104,7 @@ def agree(ours, theirs):
 
 def check(engines, translated):
     db, oracle = engines
-    ours = rows(db, f"SELECT {', '.join(translated)} FROM r ORDER BY id")
+    ours = rows(db, f"SELECT {', '.join(translated)} FROM r ORDER BY id", rowsPerTask=601)
     theirs = oracle.sql(f"SELECT {', '.join(translated.values())} FROM r ORDER BY id").fetchall()
     wrong = {
         sql: (row, mine, expected)

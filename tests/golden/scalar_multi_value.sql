@@ -11,6 +11,10 @@ SELECT n > 10, CAST(n AS BIGINT) = 20, LENGTH(a) + 1 = 3, UPPER(a) = 'Z' FROM t 
 --> [true, true, true, false]
 --> [false, false, false, true]
 --> [null, null, null, null]
+SELECT id FROM t WHERE n BETWEEN 2 AND 10;
+--> [2]
+SELECT id FROM t WHERE n IN (20, 'x') AND a NOT BETWEEN 'xa' AND 'y';
+--> [1]
 
 -- One string goes in step with itself; two give every pairing.
 SELECT a || s, UPPER(a) || a, a || n, LENGTH(a), COALESCE(a, s) FROM t ORDER BY id;

@@ -45,6 +45,9 @@ SELECT ARRAY[x] = x FROM t;
 --> error InvalidInput: cannot be compared
 SELECT UPPER(ARRAY[s]) FROM t;
 --> error InvalidInput: cannot be VARCHAR ARRAY
+SELECT x = 'junk', x <> 'junk', x < 'junk' FROM t WHERE y = 0 ORDER BY id;
+--> [false, true, null]
+--> [null, null, null]
 SELECT DATE '2020-03-01' - DATE '2020-01-01';
 --> error InvalidInput: TIMESTAMPDIFF
 SELECT __time > 'yesterday' FROM t;

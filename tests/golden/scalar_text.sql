@@ -63,5 +63,7 @@ SELECT IPV4_PARSE('192.168.0.1'), IPV4_PARSE('1.2.3'), IPV4_PARSE('1.2.3.256'), 
 --> [3232235521, null, null, null, "192.168.0.1", null]
 SELECT IPV4_MATCH('192.168.3.4', '192.168.0.0/16'), IPV4_MATCH(1, '192.168.0.0/16'), IPV4_MATCH('junk', '0.0.0.0/0'), IPV6_MATCH('2001:DB8::1', '2001:db8::/32');
 --> [true, false, false, true]
+SELECT IPV4_MATCH('1.2.3.4', NULL), IPV6_MATCH(NULL, '::/0');
+--> [null, null]
 SELECT IPV4_MATCH('1.2.3.4', '1.2.3.4/33');
 --> error InvalidInput: not an IPv4 subnet

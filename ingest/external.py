@@ -26,9 +26,7 @@ if TYPE_CHECKING:
     from ingest.formats.base import Format, Units
     from ingest.schema import Schema
     from ingest.sources.choice import Source
-    from ingest.splits import Split
-
-__all__ = ["External", "Split", "Types", "resolve", "resolve_function", "resolve_path"]
+    from ingest.splits import Split as Split
 
 Types: TypeAlias = Mapping[str, SqlType]
 

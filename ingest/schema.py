@@ -16,6 +16,7 @@ from ingest.values.cells import Cells, matching
 from ingest.values.convert import Raw, convert, present, shown, taken, widened_for
 from ingest.values.outcome import DateOrder, Rules
 from segments.batch import Batch
+from segments.columns import text_parts
 from segments.errors import suggestion
 from segments.json.values import Kind, Values
 from segments.kernel import Vector
@@ -153,6 +154,11 @@ def inferred_schema(
             for name, raw in records.fields.items():
                 types[name] = widened_for(raw, types[name], rules)
     notes = [note for name in types if (note := _note_on(name, types[name], survey, rules))]
+    notes += [
+        f'"{name}" is text, because a value after the first rows is not a plain {types[name]}.'
+        for name, kind in widened.items()
+        if kind == VARCHAR and types.get(name, NULL) not in (NULL, VARCHAR)
+    ]
     types |= widened
     if len(types) > MAX_COLUMNS:
         raise invalid(f"The input has over {MAX_COLUMNS} columns; declare the ones to read.")
@@ -160,7 +166,7 @@ def inferred_schema(
 
 
 def _sampled_text(survey: Survey, name: str) -> Cells | None:
-    """Values from all through the sample's first block that has the field."""
+    """Values from all through the first block that has the field; None if all are words."""
     raw = next((each.fields[name] for each in survey.sample if name in each.fields), None)
     if isinstance(raw, Values):
         raw = raw.where(raw.are(Kind.STRING))
@@ -168,7 +174,9 @@ def _sampled_text(survey: Survey, name: str) -> Cells | None:
         return None
     rows = np.flatnonzero(present(raw))
     some = taken(raw, rows[:: len(rows) // _LOOKED_AT + 1])
-    return some if isinstance(some, Cells) else Cells.of(some.text())
+    cells = some if isinstance(some, Cells) else Cells.of(some.text())
+    data = text_parts(cells.unchecked_text())[1]
+    return cells if ((data - ord("0") <= 9) | (data >= 0x80)).any() else None
 
 
 def _with_date_order(rules: Rules, survey: Survey, names: Sequence[str]) -> Rules:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ from segments.types import VARCHAR, SqlType
 
 _BATCH_BYTES = 32 << 20
 _BLOCKS_LOOKED_AHEAD = 16
+_LONG_STREAM_BYTES = 16 << 20
 _PROBED_ROWS = 4096
 _ROWS_PER_VALUE = 4  # With fewer, a dictionary costs more than it saves.
 
@@ -48,7 +50,7 @@ class Split:
         stored = [name for name in columns if name not in self.file_types]
         wider: dict[str, SqlType] = {}
         good = 0
-        for count, records in enumerate(self.format.read(self.pieces, self.schema.request(stored))):
+        for count, records in enumerate(self._records(stored)):
             batch, keep, bad = self.schema.converted(records, stored, wider)
             # Other changes would each cost another try. Looking twice as far keeps the tries few.
             if wider and count >= 2 * good + _BLOCKS_LOOKED_AHEAD:
@@ -63,6 +65,13 @@ class Split:
         if wider:
             raise NeedsWiderTypes(self.key, wider)
 
+    def _records(self, names: Sequence[str]) -> Iterator[Records]:
+        records = self.format.read(self.pieces, self.schema.request(names))
+        # One task has all of a compressed file, so a second core takes on its unpacking.
+        files = (piece.file for piece in self.pieces)
+        is_alone = any(not f.is_plain and f.estimated_size > _LONG_STREAM_BYTES for f in files)
+        return _one_ahead(records) if is_alone else records
+
     def _file_columns(self, records: Records, columns: Sequence[str]) -> dict[str, pa.Array]:
         types = {name: self.file_types[name] for name in columns if name in self.file_types}
         values = file_columns.values_of(records.places.files, types, self.schema.rules.zone)
@@ -73,6 +82,14 @@ class Split:
             else column.take(numbers)
             for name, column in values.items()
         }
+
+
+def _one_ahead(source: Iterator[Records]) -> Iterator[Records]:
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, source, None)
+        while (records := coming.result()) is not None:
+            coming = pool.submit(next, source, None)
+            yield records
 
 
 def joined_batches(batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ingest.errors import invalid
 from ingest.formats.base import EVERYTHING, Format, Piece, Records, Request, Survey, Units
+from ingest.formats.json import Json
 from ingest.formats.options import FlattenField, FlattenSpec
 from ingest.formats.programs import Program, run
 from ingest.sources.files import File
@@ -76,7 +77,7 @@ class Flattened:
         picks = [self.picks.get(name, (name,)) for name in request.names]
         roots = [pick[0] for pick in picks if isinstance(pick, tuple) and pick]
         names = tuple(dict.fromkeys(map(str, roots)))
-        if len(roots) < len(picks) and self.inner.describe() != "json":
+        if len(roots) < len(picks) and not isinstance(self.inner, Json):  # The whole record.
             return Request(names, frozenset())
         return Request(names, request.known if self.discovers else None)
 

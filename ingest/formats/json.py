@@ -42,7 +42,10 @@ class Json:
     def survey(self, files: Sequence[File], declared: Sequence[str] | None) -> Survey:
         request = EVERYTHING if declared is None else Request(tuple(declared))
         sample = blocks.sample_of(files, lambda pieces, size: self._read(pieces, request, size))
-        seen = [_keys_of(records.whole) for records in sample.records if records.whole is not None]
+        seen = [
+            each.fields if declared is None or each.whole is None else _keys_of(each.whole)
+            for each in sample.records
+        ]
         return Survey(
             self,
             sample.rows,

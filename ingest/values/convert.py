@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TypeAlias
 
 import numpy as np
@@ -37,6 +38,7 @@ Raw: TypeAlias = "Cells | Values | pa.Array"
 _SCALARS = (BIGINT, DOUBLE, BOOLEAN, DATE, TIMESTAMP, VARCHAR)
 _NEXT = {BIGINT: DOUBLE, FLOAT: DOUBLE, DATE: TIMESTAMP}
 _TRIAL_ROWS = 64
+_WORD = re.compile(r"(?i)(?!nan|inf)[a-z]\D*")
 
 
 def convert(raw: Raw, target: SqlType, rules: Rules) -> Converted:
@@ -110,6 +112,10 @@ def widened_for(raw: Raw, current: SqlType, rules: Rules) -> SqlType:
         return all(convert(values, kind, rules).misfits is None for values in (trial, raw))
 
     choices = [kind for kind in widenings(current) if kind != NULL]
+    if isinstance(trial, Cells | Values) and _WORD.fullmatch(
+        shown(trial, np.arange(1))[0]
+    ):  # Spares wide inputs many slow trials.
+        choices = [kind for kind in choices if kind not in (BIGINT, DOUBLE, DATE, TIMESTAMP)]
     if isinstance(raw, Cells):  # Text that VARCHAR does not take holds the list delimiter.
         choices = [*(kind for kind in choices if kind in (current, *_SCALARS)), MULTI_VALUE]
     return next(filter(fits, choices))

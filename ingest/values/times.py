@@ -98,6 +98,9 @@ def _finer_than_microseconds(text: pa.Array) -> Vector:
 
 def orders_shown(text: pa.Array) -> set[DateOrder]:
     """The orders of day and month that some date, such as 31/01/2024, leaves no doubt about."""
+    data = columns.text_parts(text)[1]
+    if not ((data == ord("/")) | (data == ord("-"))).any():
+        return set()
     high, low, rest = r"(?:1[3-9]|2\d|3[01])", r"(?:0?[1-9]|1[0-2])", r"[-/]\d{4}(?:[ ,T].*)?"
     shapes: dict[DateOrder, str] = {"DMY": f"{high}[-/]{low}", "MDY": f"{low}[-/]{high}"}
     return {order for order, shape in shapes.items() if matching(text, f" *{shape}{rest}").any()}

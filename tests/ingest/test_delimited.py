@@ -109,6 +109,7 @@ def test_a_later_row_or_file_widens_the_types(db, tmp_path):
     found = everything(db, source, rowsPerTask=30_000)
     assert found[-3:-1] == [(0.5, "007", 1, 2, None), (None, None, 3, None, "x")]
     assert len(found) == 100_003
+    assert '"b" is text' in warnings_of(db, source)
 
 
 def test_empty_rows_can_be_kept(db, tmp_path):

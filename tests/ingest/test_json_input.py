@@ -110,3 +110,10 @@ def test_a_flattened_field_hides_a_discovered_one(db, tmp_path):
     assert everything(db, extern(path, {"flattenSpec": spec}, "z VARCHAR, a DOUBLE")) == [
         ("top", 1.0)
     ]
+
+
+def test_records_with_many_sparse_keys(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_CELLS", 500)
+    path = written(tmp_path / "a.json", "".join(f'{{"k{n // 2}": {n}}}\n' for n in range(100)))
+    expected = [tuple(n if key == n // 2 else None for key in range(50)) for n in range(100)]
+    assert everything(db, quoted(path)) == expected

@@ -13,6 +13,7 @@ import pytest
 from ingest_support import everything, extern, quoted, rejects_of, written
 from support import fails, rows, value
 
+from ingest import splits
 from ingest.errors import MAX_COLUMNS, MAX_RECORD_BYTES
 
 
@@ -44,6 +45,16 @@ def test_compression(db, tmp_path, suffix):
     written(path, data[:-3])
     error = fails(db, f"SELECT SUM(n) FROM {quoted(path)}", maxParseExceptions=-1)
     assert error.code == "CannotParseExternalData" and path.name in error.message
+
+
+def test_a_long_stream_is_read_ahead(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(splits, "_LONG_STREAM_BYTES", 0)
+    data = gzip.compress(b"n\n" + b"1234567890\n" * 1_000_000, 1)
+    source = quoted(written(tmp_path / "a.csv.gz", data))
+    assert value(db, f"SELECT COUNT(n) FROM {source}") == 1_000_000
+    assert value(db, f"SELECT n FROM {source} LIMIT 1") == 1234567890
+    written(tmp_path / "a.csv.gz", data[:-100])
+    assert fails(db, f"SELECT COUNT(n) FROM {source}").code == "CannotParseExternalData"
 
 
 def test_an_archive_of_several_files_is_refused(db, tmp_path):

@@ -115,10 +115,13 @@ def test_secrets_stay_with_the_first_host(db, web, monkeypatch):
     assert {(seen["Authorization"], seen["X-Key"]) for seen in other.seen} == {(None, None)}
 
 
-def test_secrets_in_an_address_are_not_shown(db, web):
+def test_secrets_in_an_address_are_not_shown(db, web, tmp_path):
     address = web.url.replace("//", "//ann:hunter2@") + "/{}?token=hunter2"
     error = fails(db, f"SELECT * FROM {quoted(address.format('missing.csv'))}")
     plan = rows(db, f"EXPLAIN PLAN FOR SELECT * FROM {quoted(address.format('a.csv'))}")
+    db.sql(f"INSERT INTO t SELECT n FROM {quoted(address.format('a.csv'))} PARTITIONED BY ALL")
+    stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert not any(b"hunter2" in content for content in stored)
     assert "404" in error.message and "a.csv" in str(plan)
     assert "hunter2" not in f"{error} {plan}"
 

@@ -165,3 +165,13 @@ def test_remove_null_bytes(db, strips, text):
     sql = "INSERT INTO t SELECT ? AS one, STRING_TO_MV(?, ',') AS many PARTITIONED BY ALL"
     db.sql(sql, ["a\0b", "z,a\0b"], {"removeNullBytes": strips})
     assert rows(db, "SELECT one, many FROM t") == [(text, [text, "z"])]
+
+
+def test_a_repeat_under_its_key_does_nothing_even_if_it_could_not_run_now(db, tmp_path):
+    (tmp_path / "in.json").write_text('{"a": 1}')
+    load = f"INSERT INTO t SELECT * FROM '{tmp_path}/in.json' PARTITIONED BY ALL"
+    for version, sql in enumerate([load, "ALTER TABLE t RENAME COLUMN a TO b", "DROP TABLE t"], 1):
+        db.sql(sql, context={"idempotencyKey": sql})
+        (tmp_path / "in.json").unlink(missing_ok=True)
+        repeat = db.sql(sql, context={"idempotencyKey": sql})
+        assert f"already committed, as version {version}" in repeat.report.message

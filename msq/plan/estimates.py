@@ -171,8 +171,10 @@ def _source_spread(
     if not (isinstance(low, int | float) and isinstance(high, int | float)):
         return spread
     if kind in (BIGINT, DATE, BOOLEAN):
-        most = max(min(most, high - low + 1), 1)
-        return replace(spread, distinct=most, domain=most, bounds=(low, high + 1))
+        # A source may offer as its count no more than what the bounds allow.
+        possible = max(min(rows, high - low + 1), 1)
+        counted, most = most < possible, min(most, possible)
+        return Spread(most, most, rows, counted, (low, high + 1))
     return replace(spread, bounds=(low, high)) if 0 < high - low < math.inf else spread
 
 
@@ -180,7 +182,7 @@ def _series(column: Column, numbers: range) -> Profile:
     # `len` refuses ranges that are longer than the largest BIGINT.
     rows = (numbers[-1] - numbers[0]) // numbers.step + 1 if numbers else 0
     spread = _source_spread(BIGINT, rows, rows, *sorted((numbers.start, numbers.stop)))
-    return Profile(rows, {column.name: spread}.get)
+    return Profile(rows, {column.name: replace(spread, counted=True)}.get)
 
 
 def _computed(given: Profile, exprs: Mapping[str, Expr], rows: float) -> Profile:

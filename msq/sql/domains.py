@@ -42,15 +42,20 @@ from msq.plan.nodes import (
 from msq.session import Session
 from msq.sql.correlation import Correlation
 from msq.sql.relations import filtered, kept, named
-from segments.types import BIGINT, BOOLEAN
+from segments.types import BIGINT, BOOLEAN, MULTI_VALUE, VARCHAR, array_of
 
 # A plan, and its columns that stand for the outer ones, in the domain's order.
 Pushed = tuple[Plan, tuple[Column, ...]]
 
 
 def all_alike(lefts: Iterable[Expr], rights: Iterable[Expr]) -> Expr:
-    pairs = zip(lefts, rights, strict=True)
+    pairs = zip(map(_whole, lefts), map(_whole, rights), strict=True)
     return conjunction(Call("IS NOT DISTINCT FROM", pair, BOOLEAN) for pair in pairs)
+
+
+def _whole(expr: Expr) -> Expr:
+    """A multi-value string as an array, so that it is not compared value by value."""
+    return Call("CAST", (expr,), array_of(VARCHAR)) if expr.type == MULTI_VALUE else expr
 
 
 def numbered(

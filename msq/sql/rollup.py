@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from msq.functions.aggregates import finalized, merge_rule, unfinalized
 from msq.plan.expr import AggregateCall, Column, Expr, columns_in
-from msq.plan.nodes import Aggregate, Filter, Limit, Plan, Project, Sort
+from msq.plan.nodes import Aggregate, Filter, Limit, Plan, Project, Shared, Sort
 from msq.session import Session
 from msq.sql.relations import Relation, kept, projected
 from msq.sql.statements import Rollup
@@ -14,7 +14,7 @@ from msq.sql.statements import Rollup
 
 def as_stored(query: Relation, session: Session) -> tuple[Relation, Rollup | None]:
     plan, projects = query.plan, []
-    while isinstance(plan, Project | Filter | Sort | Limit):
+    while isinstance(plan, Project | Filter | Sort | Limit | Shared):
         if isinstance(plan, Project):
             projects.append(plan)
         plan = plan.source
@@ -53,7 +53,7 @@ def _with_calls(plan: Plan, calls: tuple[AggregateCall, ...]) -> Plan:
     """The plan, with more calls in its Aggregate and their columns passed up."""
     if isinstance(plan, Aggregate):
         return replace(plan, calls=plan.calls + calls)
-    assert isinstance(plan, Project | Filter | Sort | Limit)
+    assert isinstance(plan, Project | Filter | Sort | Limit | Shared)
     source = _with_calls(plan.source, calls)
     if isinstance(plan, Project):
         added: list[Column] = [call.column for call in calls]

@@ -197,7 +197,7 @@ def spelling_of(item: Node | Field, relation: Relation) -> Hashable:
         return found.column if found else (table, name.upper())
     if isinstance(node, exp.Anonymous | exp.And | exp.Or):
         parts = node.expressions if isinstance(node, exp.Anonymous) else chain(node)
-        return type(node), function_of(node), tuple(spelling_of(part, relation) for part in parts)
+        return node.key, function_of(node), tuple(spelling_of(part, relation) for part in parts)
 
     def spelled(value: object) -> Hashable:
         if isinstance(value, list):

@@ -139,6 +139,12 @@ SELECT DISTINCT LENGTH(tags) FROM posts ORDER BY 1;
 --> [2]
 SELECT id, "upper"('a') FROM posts WHERE tags BETWEEN 'aa' AND 'ab' OR tags BETWEEN 'a' AND 'a';
 --> [1, "A"]
+SELECT tags FROM posts WHERE id = 1 EXCEPT SELECT tags FROM posts WHERE id > 1;
+--> [["a", "bb"]]
+SELECT id, (SELECT COUNT(*) FROM (VALUES ('a'), ('bb')) v (tag) WHERE tag = tags) FROM posts ORDER BY 1;
+--> [1, 2]
+--> [2, 1]
+--> [3, 0]
 SET groupByEnableMultiValueUnnesting = FALSE; SELECT tags FROM posts GROUP BY 1;
 --> error InvalidInput: This key is a multi-value string, and groupByEnableMultiValueUnnesting is false. Group by MV_TO_ARRAY of it.
 SELECT id, tag FROM posts, UNNEST(MV_TO_ARRAY(tags)) AS u (tag) ORDER BY 1, 2;

@@ -167,3 +167,10 @@ SELECT datasource, num_rows FROM sys.segments WHERE "end" > start ORDER BY 1;
 DELETE FROM r AS x WHERE x.id IN (SELECT id FROM l);
 SELECT COUNT(*), (SELECT COUNT(*) FROM r FOR VERSION AS OF 1 AS old) FROM r FOR TIMESTAMP AS OF CURRENT_TIMESTAMP;
 --> [2, 4]
+UPDATE r SET n = (SELECT MAX(id) FROM l WHERE l.id < r.id) WHERE (SELECT COUNT(*) FROM l WHERE l.id < r.id) = 2;
+SELECT id, n FROM r ORDER BY 1;
+--> [null, 0]
+--> [3, 2]
+DELETE FROM r WHERE 1 = (SELECT id FROM l WHERE l.id < r.id ORDER BY id LIMIT 1);
+SELECT id, n FROM r;
+--> [null, 0]

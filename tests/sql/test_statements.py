@@ -139,6 +139,9 @@ def test_rollup_needs_keys_and_mergeable_aggregates(bound):
 
     expected = Rollup(("__time", "k"), (("c", "SUM"), ("m", "MAX")))
     assert rollup("COUNT(*) AS c, MAX(n) AS m") == expected
+    inner = f"SELECT k, COUNT(*) AS c, MAX(n) AS m {ROWS} GROUP BY k"
+    named = f"INSERT INTO t WITH g AS ({inner}) SELECT * FROM g PARTITIONED BY ALL"
+    assert bound(named, finalizeAggregations=False).rollup == expected
     assert rollup("COUNT(*) AS c", finalize=True) is None
     assert rollup("AVG(n) AS mean") is None
     assert rollup("SUM(n) + 1 AS more") is None

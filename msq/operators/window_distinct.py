@@ -38,8 +38,8 @@ class Repeats:
             last[carried[known]], carried = seen_at[found[known]], carried[~known]
         is_new = last < 0
         _step_back(groups.ids, positions, last, gaps)
-        for seen_at, places, known in homes:
-            seen_at[places] = last[known]
+        for seen_at, places, repeated in homes:
+            seen_at[places] = last[repeated]
         if numbers[-1] != self._partition:
             self._partition, self._indexes = numbers[-1], []
         fresh = np.flatnonzero(is_new & (owners == self._partition))
@@ -68,7 +68,8 @@ def distinct_counts(blocks: Blocks, gaps: str, starts: Vector, stops: Vector) ->
     A row with a gap of 0 counts in none.
     """
     changes = np.zeros(len(starts) + 1, np.int64)
-    for at in np.flatnonzero((blocks.edges[1:] > starts[0]) & (blocks.edges[:-1] < stops[-1])):
+    overlaps = (blocks.edges[1:] > starts[0]) & (blocks.edges[:-1] < stops[-1])
+    for at in np.flatnonzero(overlaps).tolist():
         _mark_frames(
             blocks.edges[at], cols.numbers(blocks.column(at, gaps)), starts, stops, changes
         )

@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.reduction import Columns, Reduction
 from segments import columns as cols
 from segments.keys import group_rows
 from segments.sorting import sort_order
-from segments.types import SqlType, array_of
+from segments.types import VARCHAR, SqlType, array_of
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,24 @@ class Collect(Reduction):
             firsts = group_rows(pairs, len(elements)).first_rows
             elements, owners = cols.take(elements, firsts), owners.take(firsts)
         return cols.from_list_parts(owners.offsets, owners.arranged(elements), rows.occupied)
+
+
+@dataclass(frozen=True)
+class Join(Reduction):
+    """The values that are not NULL as one text; NULL if there are none."""
+
+    separator: str
+    types = (VARCHAR,)
+    width = math.inf
+
+    def start(self, values: Columns, groups: Grouping) -> Columns:
+        known = groups.known(values[0])
+        texts = cols.decoded(known.arranged(values[0])).cast(VARCHAR.arrow)
+        lists = cols.from_list_parts(known.offsets, texts, known.occupied)
+        return [pc.binary_join(lists, pa.scalar(self.separator, VARCHAR.arrow))]
+
+    def merge(self, states: Columns, groups: Grouping) -> Columns:
+        return self.start(states, groups)
 
 
 def elements_of(lists: pa.Array) -> tuple[pa.Array, Grouping]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from msq.functions.aggregates import pairs
-from msq.functions.aggregates.lists import Collect, sorted_lists
+from msq.functions.aggregates.lists import Collect, Join, elements_of, sorted_lists
 from msq.functions.aggregates.picks import Extreme, First
 from msq.functions.aggregates.registry import Recipe, aggregate, reduced
 from msq.functions.operands import invalid
@@ -186,12 +186,11 @@ def string_agg(x: Expr, separator: str = "", bytes_: int = 0, *, distinct: bool)
 
     The text has no cap, whatever `bytes` says. A TIMESTAMP is written as its milliseconds.
     """
-    return reduced(Collect(x.type, distinct), x, finish=partial(_joined, separator, distinct))
+    if not distinct:
+        return reduced(Join(separator), x)
+    return reduced(Collect(x.type, distinct), x, finish=partial(_sorted_and_joined, separator))
 
 
-def _joined(separator: str, in_order: bool, lists: pa.Array) -> pa.Array:
-    offsets, values = cols.list_parts(lists)
-    if (valid := cols.validity(values)) is not None:
-        offsets, values = cols.offsets_from(valid)[offsets], values.drop_null()
-    texts = cols.from_list_parts(offsets, values.cast(VARCHAR.arrow), np.diff(offsets) > 0)
-    return pc.binary_join(sorted_lists(texts) if in_order else texts, _text(separator))
+def _sorted_and_joined(separator: str, sets: pa.Array) -> pa.Array:
+    values, owners = elements_of(sorted_lists(sets.cast(array_of(VARCHAR).arrow)))
+    return Join(separator).start([values], owners)[0]

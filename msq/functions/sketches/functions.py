@@ -91,6 +91,8 @@ def decode_base64_complex(session: Session, type_: Literal, text: Expr) -> Expr:
 
     `type` is `'HLLSketch'`, `'thetaSketch'` or `'quantilesDoublesSketch'`.
     """
+    if type_.value is None:
+        raise invalid("DECODE_BASE64_COMPLEX needs the name of a type, such as 'HLLSketch'.")
     return Call("DECODE SKETCH", (text, type_), sketch_named(str(type_.value)))
 
 

@@ -218,7 +218,10 @@ def _unite(
     ends, kept = np.zeros(len(offsets), np.int64), np.empty(len(coupons) + 1, np.int64)
     registers = np.zeros(1 << lg_k, np.uint8)
     # An entry is a coupon below its group's number, so the table never needs clearing.
-    table, last = np.full(2 << lg_k, -1), np.uint64((2 << lg_k) - 1)
+    places = 2 << lg_k
+    while places > 32 * (len(coupons) + 1):
+        places //= 2
+    table, last = np.full(places, -1), np.uint64(places - 1)
     for group in range(len(bits)):
         start, stop, end = offsets[group], offsets[group + 1], ends[group]
         if bits[group] == SLOT_BITS:

@@ -17,6 +17,7 @@ from segments.numbering import IntegerNumbering, TextNumbering, hash_texts
 
 _MAX_SPACE = 1 << 62
 _MAX_DIGIT_SPAN = 1 << 31
+_MAX_SET_BITS = 1 << 28
 _NO_NULLS = np.empty(0, bool)
 _NULL_HASH = 0x2545F4914F6CDD1D
 _SPREAD = np.uint64(0xD6E8FEB86659FD93)
@@ -64,6 +65,46 @@ class KeyIndex:
                 keys = so_far.lookup(keys).astype(np.int64)
             digit.append(keys, digit.values_of(column), column)
         return self._numbering.lookup(keys)
+
+
+class KeySet:
+    """The values of one column, to filter by. Close-lying integers are one bit each."""
+
+    def __init__(self, column: pa.Array) -> None:
+        present = column.drop_null()
+        values = integers_of(present) if len(present) and cols.is_fixed_width(column) else None
+        self._index: KeyIndex | None = None
+        if values is None or int(values.max()) - int(values.min()) >= _MAX_SET_BITS:
+            self._index = KeyIndex([present], len(present))
+            return
+        self._low = int(values.min())
+        # One more byte, which stays clear, answers for every value beyond the ends.
+        self._bits = np.zeros((int(values.max()) - self._low) // 8 + 2, np.uint8)
+        _set_bits(values, self._low, self._bits)
+
+    def holds(self, column: pa.Array) -> Vector:
+        """For each row, whether its value is in the set. NULL never is."""
+        if self._index is not None:
+            return self._index.lookup([column], len(column)) >= 0
+        found = np.empty(len(column), bool)
+        _test_bits(integers_of(column), self._low, self._bits, found)
+        valid = cols.validity(column)
+        return found if valid is None else found & valid
+
+
+@leaf_kernel
+def _set_bits(values: Vector, low: int, bits: Vector) -> None:
+    for row in range(len(values)):
+        place = values[row] - low
+        bits[np.uint64(place >> 3)] |= 1 << (place & 7)
+
+
+@leaf_kernel
+def _test_bits(values: Vector, low: int, bits: Vector, found: Vector) -> None:
+    beyond = np.uint64(8 * len(bits) - 1)
+    for row in range(len(values)):
+        place = min(np.uint64(values[row] - low), beyond)
+        found[row] = (bits[place >> np.uint64(3)] >> (place & np.uint64(7))) & np.uint64(1)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from segments.kernel import Vector, count_ones, inline_kernel, kernel, leaf_kern
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _SMALL_SPACE = 1 << 16
+_SMALL_SPARSE_SPACE = 1 << 22
 _MAX_DIRECT_SPARSENESS = 2
 _MAX_SPARSENESS = 256
 
@@ -22,7 +23,7 @@ class IntegerNumbering:
         self.ids = np.empty(len(keys), np.int32)
         first_rows = np.empty(len(keys), np.int64)
         self._marks: Vector | None = None
-        self._hashed = space is None or space > _MAX_SPARSENESS * len(keys) + _SMALL_SPACE
+        self._hashed = space is None or space > _MAX_SPARSENESS * len(keys) + _SMALL_SPARSE_SPACE
         if space is None or self._hashed:
             count, self._table = _number_by_hash(keys, self.ids, first_rows)
         else:

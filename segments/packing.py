@@ -119,11 +119,18 @@ def unpack(frames: Vector, packed: Vector, start: int, rows: Vector, out: Vector
         mask = ~np.uint64(0) if bits == 64 else (_ONE << np.uint64(bits)) - _ONE
         first = block * BLOCK_ROWS - start
         if len(rows):
-            while done < len(rows) and rows[np.uint64(done)] < first + BLOCK_ROWS:
-                bit = (rows[np.uint64(done)] - first) * bits
+            end, beyond = done, len(rows)
+            while end < beyond:
+                middle = (end + beyond) >> 1
+                if rows[middle] < first + BLOCK_ROWS:
+                    end = middle + 1
+                else:
+                    beyond = middle
+            inside, part, done = rows[done:end], out[done:end], end
+            for row in range(len(part)):
+                bit = (inside[row] - first) * bits
                 word = load_word(packed, at + (bit >> 3)) >> np.uint64(bit & 7)
-                out[np.uint64(done)] = low + step * np.int64(word & mask)
-                done += 1
+                part[row] = low + step * np.int64(word & mask)
         else:
             part = out[max(first, 0) : max(first + BLOCK_ROWS, 0)]
             skipped = max(-first, 0) * bits

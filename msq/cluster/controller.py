@@ -113,7 +113,8 @@ class Controller:
                 reply = _answer(statement, session, runner)
             keeps_files = not all(isinstance(run.data, Batch) for run in reply.runs)
         finally:
-            if not keeps_files:
+            holds_state = running.stop.is_set() or (running.runner and running.runner.needs_release)
+            if holds_state and not keeps_files:
                 self._pool.release(try_id)
         report = replace(
             reply.report,

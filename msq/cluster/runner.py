@@ -53,6 +53,7 @@ class PlanRunner:
         self._max_values = max_values
         self._stager = Stager(session, self._sizing, self._pretend if pretend else self._run_stage)
         self._rejects: list[Batch] = []
+        self.needs_release = False  # Whether any worker may hold something for the statement.
         self.scans = self._stager.scans
         self.stages: list[Stage] = []
         self.reports: list[StageReport] = []
@@ -94,7 +95,9 @@ class PlanRunner:
             raise NeedsCluster
         self._begin(stage)
         started = time.perf_counter()
+        held_before, self.needs_release = self.needs_release, True
         tasks = self._run_tasks(stage)
+        self.needs_release = held_before or any(task.leaves_state for task in tasks)
         self._rejects += [task.rejects for task in tasks if task.rejects]
         check_total(self._rejects, self._session.settings.max_parse_exceptions)
         rows = sum(task.rows for task in tasks)
@@ -137,6 +140,7 @@ class PlanRunner:
         share = sizing.room * sizing.workers // len(stage.work)
         return Task(
             self._session.statement_id,
+            stage.number,
             f"{stage.number}_{attempt.task}_{attempt.number}",
             stage.work[attempt.task],
             stage.key_filters,

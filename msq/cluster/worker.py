@@ -2,53 +2,63 @@
 
 from __future__ import annotations
 
+import ctypes
+import platform
 import shutil
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from ingest.bad_rows import BadRows
 from msq.cluster.faults import allow_deep_plans, explained
-from msq.operators.context import TaskContext
-from msq.operators.join_table import JoinTables
+from msq.operators.context import Shared, TaskContext
 from msq.operators.pipeline import run_work
 from msq.operators.shuffle_read import share_of
-from msq.plan.physical import BuildSide, HashJoin, Share, TableId, Work
+from msq.plan.physical import FilterId, HashJoin, KeyFilter, Share, Work
 from msq.plan.runs import RunFile, TaskOutput
 from segments.batch import Batch
+
+# M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
+_MALLOC_OPTIONS = {-1: 128 << 20, -2: 32 << 20, -3: 32 << 20}
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
     statement_id: str
+    stage: int
     name: str  # stage_task_attempt
     work: Work
-    key_filters: dict[TableId, BuildSide]
+    key_filters: dict[FilterId, KeyFilter]
     budget: int
     inline_bytes: int
     max_bad_rows: int
 
 
-@dataclass
-class _Statement:
-    stop: threading.Event = field(default_factory=threading.Event)
-    join_tables: JoinTables = field(default_factory=JoinTables)
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, and each batch would fault its pages in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 class Worker:
     def __init__(self, node: str, scratch: Path) -> None:
         allow_deep_plans()
+        _keep_freed_memory()
         self._node = node
         self._scratch = scratch
-        self._statements: dict[str, _Statement] = {}
+        self._lock = threading.Lock()
+        self._stopped: set[str] = set()
+        self._shared: dict[str, tuple[int, Shared]] = {}
 
     def run(self, task: Task) -> TaskOutput:
         started = time.perf_counter()
-        statement = self._statement(task.statement_id)
-        joins = (step for step in task.work.pipeline.steps if isinstance(step, HashJoin))
-        statement.join_tables.keep_only({*task.key_filters, *(join.build.id for join in joins)})
+        shared = Shared()
+        steps = task.work.pipeline.steps
+        if shares := bool(task.key_filters) or any(isinstance(step, HashJoin) for step in steps):
+            shared = self._shared_by(task)
         context = TaskContext(
             task.name,
             task.budget,
@@ -56,16 +66,17 @@ class Worker:
             self._node,
             self._scratch / task.statement_id,
             self.fetch,
-            statement.stop,
+            lambda: task.statement_id in self._stopped,
             BadRows(task.max_bad_rows),
             task.key_filters,
-            statement.join_tables,
+            shared,
         )
         with explained():
             run_work(task.work, context)
         output = context.output
         output.rejects = context.bad_rows.to_batch() if context.bad_rows.count else None
         output.node, output.seconds = self._node, time.perf_counter() - started
+        output.leaves_state |= shares
         return output
 
     def read(self, runs: Sequence[tuple[int, RunFile]], share: Share) -> list[Batch]:
@@ -78,15 +89,20 @@ class Worker:
         return self.read(runs, share)
 
     def stop(self, statement_id: str) -> None:
-        self._statement(statement_id).stop.set()
+        self._stopped.add(statement_id)
 
     def release(self, statement_id: str) -> None:
-        self._statements.pop(statement_id, None)
+        self._stopped.discard(statement_id)
+        self._shared.pop(statement_id, None)
         shutil.rmtree(self._scratch / statement_id, ignore_errors=True)
 
     def close(self) -> None:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _statement(self, statement_id: str) -> _Statement:
-        known = self._statements.get(statement_id)
-        return known or self._statements.setdefault(statement_id, _Statement())
+    def _shared_by(self, task: Task) -> Shared:
+        """What an earlier stage of the statement built is let go."""
+        with self._lock:
+            stage, shared = self._shared.get(task.statement_id, (None, Shared()))
+            shared = shared if stage == task.stage else Shared()
+            self._shared[task.statement_id] = task.stage, shared
+            return shared

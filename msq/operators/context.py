@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from ingest.bad_rows import BadRows
 from msq.functions import Evaluator
-from msq.plan.physical import BuildSide, Share, TableId
+from msq.plan.physical import FilterId, KeyFilter, Share
 from msq.plan.runs import RunFile, TaskOutput
 from segments.batch import Batch
 from segments.errors import Error
 
-if TYPE_CHECKING:
-    from msq.operators.join_table import JoinTables
+T = TypeVar("T")
 
 # Reads the share of some numbered runs that lie on one other node.
 Fetch: TypeAlias = Callable[[Sequence[tuple[int, RunFile]], Share], list[Batch]]
@@ -25,6 +24,21 @@ Fetch: TypeAlias = Callable[[Sequence[tuple[int, RunFile]], Share], list[Batch]]
 
 def canceled() -> Error:
     return Error("Canceled", "The statement was canceled.")
+
+
+class Shared:
+    """What the tasks of a stage build once in each process: broadcast tables and key sets."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._built: dict[Hashable, Any] = {}
+
+    def get(self, name: Hashable, build: Callable[[], T]) -> T:
+        with self._lock:
+            if name not in self._built:
+                self._built[name] = build()
+            found: T = self._built[name]
+            return found
 
 
 @dataclass
@@ -35,18 +49,19 @@ class TaskContext:
     node: str
     scratch: Path  # The statement's folder on this node, made when it is first needed.
     fetch: Fetch
-    stop: threading.Event
+    is_stopped: Callable[[], bool]
     bad_rows: BadRows
-    key_filters: dict[TableId, BuildSide]
-    join_tables: JoinTables
+    key_filters: dict[FilterId, KeyFilter]
+    shared: Shared
     evaluator: Evaluator = field(default_factory=Evaluator)
     output: TaskOutput = field(default_factory=TaskOutput)
     _files: Iterator[int] = field(default_factory=itertools.count)
 
     def check_canceled(self) -> None:
-        if self.stop.is_set():
+        if self.is_stopped():
             raise canceled()
 
     def new_file(self) -> str:
+        self.output.leaves_state = True
         self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         return str(self.scratch / f"{self.name}-{next(self._files)}.runs")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -11,16 +12,19 @@ import pyarrow as pa
 
 from msq.functions import can_fail
 from msq.operators.context import TaskContext
-from msq.plan.expr import Call, Expr, Literal, columns_in, conjunction, conjuncts
-from msq.plan.physical import KEY_FILTER
+from msq.operators.shuffle_read import read_runs
+from msq.plan.expr import Expr, columns_in, conjunction, conjuncts
+from msq.plan.physical import FilterId, key_filter_of
 from segments import columns as cols
 from segments.batch import Batch
 from segments.kernel import Vector
+from segments.keys import KeySet
 
 # Gives a column's values for the picked rows, or for all of them.
 ColumnReader: TypeAlias = Callable[[str, "Vector | None"], pa.Array]
 
 _USELESS_PASS_RATE = 0.7
+_DENSE_SHARE = 0.3
 _TRIAL_ROWS = 50_000
 
 
@@ -47,7 +51,7 @@ class RowFilter:
         self._free: list[_Test] = []
         key_filters, fallible = [], []
         for term in conjuncts(predicate):
-            if isinstance(term, Call) and term.function == KEY_FILTER:
+            if key_filter_of(term):
                 key_filters.append(_Test(term, columns_in(term), True))
             elif can_fail(term):
                 fallible.append(_Test(term, columns_in(term), False))
@@ -68,17 +72,24 @@ class RowFilter:
         held: dict[str, pa.Array] = {}
         rows = rows if picked is None else len(picked)
         tests = [*self._free, *self._fallible]
+        passing: Vector | None = None
         for at, test in enumerate(tests):
             held.update((name, read(name, picked)) for name in test.names - held.keys())
-            kept = np.flatnonzero(self._matches(test, Batch(held, rows)))
-            test.seen, test.passed = test.seen + rows, test.passed + len(kept)
-            if not len(kept):
-                rows = 0
-                break
-            if len(kept) < rows:
+            matches = self._matches(test, Batch(held, rows))
+            test.seen, test.passed = test.seen + rows, test.passed + int(np.count_nonzero(matches))
+            passing = matches if passing is None else passing & matches
+            count = int(np.count_nonzero(passing))
+            # While many rows are left, a test of them all is cheaper than picking those out.
+            if count > rows * _DENSE_SHARE and at + 1 < len(self._free):
+                continue
+            if count < rows:
+                kept = np.flatnonzero(passing)
                 wanted = set(self._outputs).union(*(later.names for later in tests[at + 1 :]))
                 held = {name: cols.take(held[name], kept) for name in held.keys() & wanted}
-                rows, picked = len(kept), kept if picked is None else picked[kept]
+                rows, picked = count, kept if picked is None else picked[kept]
+            passing = None
+            if not rows:
+                break
         self._free = _worthwhile(self._free)
         if not rows:
             return None
@@ -86,12 +97,17 @@ class RowFilter:
 
     def _matches(self, test: _Test, batch: Batch) -> Vector:
         evaluator = self._task.evaluator
-        match test.predicate:
-            case Call(_, (Literal(tuple(build)), key)) if test.optional:
-                table = self._task.join_tables.get(self._task.key_filters[build], self._task)
-                return table.find([evaluator.evaluate(key, batch)], batch.rows) >= 0
-            case predicate:
-                return evaluator.matches(predicate, batch)
+        if found := key_filter_of(test.predicate):
+            name, key = found
+            keys = self._task.shared.get(name, partial(_key_set, name, self._task))
+            return keys.holds(evaluator.evaluate(key, batch))
+        return evaluator.matches(test.predicate, batch)
+
+
+def _key_set(name: FilterId, task: TaskContext) -> KeySet:
+    source = task.key_filters[name]
+    pieces = [task.evaluator.evaluate(source.key, run) for run in read_runs(source.rows, task)]
+    return KeySet(cols.concat(pieces or [pa.nulls(0, source.key.type.arrow)]))
 
 
 def _worthwhile(tests: Sequence[_Test]) -> list[_Test]:

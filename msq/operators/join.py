@@ -51,7 +51,8 @@ def hash_join(step: HashJoin, batches: Iterable[Batch], task: TaskContext) -> It
 def _tables(side: BuildSide, task: TaskContext) -> Iterator[tuple[JoinTable, bool]]:
     """The build side in parts that fit the budget, each with whether it is the last."""
     if side.id is not None:
-        yield task.join_tables.get(side, task), True
+        whole = read_runs(side.rows, task)
+        yield task.shared.get(side.id, lambda: JoinTable(list(whole), side, task)), True
         return
     rows = math.ceil(task.budget / 3 / _TABLE_BYTES_PER_ROW)
     parts = groups_of(read_runs(side.rows, task), rows, task.budget / 3)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from msq.operators.context import TaskContext
-from msq.operators.shuffle_read import read_runs
-from msq.plan.physical import BuildSide, TableId
+from msq.plan.physical import BuildSide
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
 from segments.kernel import Vector, leaf_kernel
@@ -74,21 +72,3 @@ def _next_pairs(
                 count += 1
         row, skip = row + 1, 0
     return count, row, 0
-
-
-class JoinTables:
-    """The broadcast tables of one statement, built once for all the tasks in a process."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._tables: dict[TableId | None, JoinTable] = {}
-
-    def get(self, side: BuildSide, task: TaskContext) -> JoinTable:
-        with self._lock:
-            if side.id not in self._tables:
-                self._tables[side.id] = JoinTable(list(read_runs(side.rows, task)), side, task)
-            return self._tables[side.id]
-
-    def keep_only(self, ids: Container[TableId | None]) -> None:
-        with self._lock:
-            self._tables = {key: table for key, table in self._tables.items() if key in ids}

@@ -106,8 +106,8 @@ def _summarise(batch: Batch, keys: Sequence[Expr], task: TaskContext, output: Ta
 def _summary(column: pa.Array, sql_type: SqlType) -> KeySummary:
     if sql_type not in (BIGINT, DATE, TIMESTAMP, VARCHAR):
         return KeySummary(known=False)
-    exact, null = len(column) <= _MAX_LISTED_KEYS, column.null_count > 0
+    exact = len(column) <= _MAX_LISTED_KEYS
     if not exact:
         ends = pc.min_max(cols.decoded(column))
         column = pa.concat_arrays([pa.repeat(end, 1) for end in ends.values()])
-    return KeySummary(frozenset(cols.to_values(column)) - {None}, exact, null)
+    return KeySummary(frozenset(cols.to_values(column)) - {None}, exact)

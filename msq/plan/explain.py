@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from msq.functions import describe
 from msq.plan import nodes, physical
-from msq.plan.expr import TRUE, AggregateCall, Call, Column, Expr, Literal, SortKey, conjuncts
-from msq.plan.physical import KEY_FILTER
+from msq.plan.expr import TRUE, AggregateCall, Call, Column, Expr, SortKey, conjuncts
 from msq.plan.sinks import TaskSink
 from msq.report import StageReport
 
@@ -107,13 +106,10 @@ def _sink(sink: physical.Sink) -> str:
 
 def _predicate(predicate: Expr) -> str:
     def term(part: Expr) -> str:
-        match part:
-            case Call(function, (Literal((stage, _)), key)) if function == KEY_FILTER:
-                return f"{describe(key)} IN the keys of stage {stage!s}"
-            case Call("OR") if part != predicate:
-                return f"({describe(part)})"
-            case _:
-                return describe(part)
+        if found := physical.key_filter_of(part):
+            return f"{describe(found[1])} IN the keys of stage {found[0][0]!s}"
+        is_loose = isinstance(part, Call) and part.function == "OR" and part != predicate
+        return f"({describe(part)})" if is_loose else describe(part)
 
     return " AND ".join(map(term, conjuncts(predicate)))
 

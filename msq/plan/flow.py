@@ -17,7 +17,9 @@ _Node = TypeVar("_Node", bound=Plan)
 
 _MIN_TASK_ROWS = 1 << 16  # Below this, starting a task costs more than sharing the work saves.
 _SCAN_TASK_ROWS = 1 << 22
-_SHUFFLE_TASK_ROWS = 1 << 20
+_SHUFFLE_TASK_ROWS = 1 << 22
+_LOAD_TASK_ROWS = 1 << 20
+_USUAL_ROW_BYTES = 32
 _MIN_SPILL_ROWS = 1 << 10
 
 
@@ -64,11 +66,12 @@ class Sizing:
     def partitions(self, size: Estimate | StageOutput) -> int:
         """For an operator that holds its whole input."""
         by_memory = min(math.ceil(size.bytes / self.room), max(size.rows // _MIN_SPILL_ROWS, 8))
-        return max(self._tasks(size.rows, _SHUFFLE_TASK_ROWS), by_memory)
+        work = size.rows if self.rows_per_task else max(size.rows, size.bytes // _USUAL_ROW_BYTES)
+        return max(self._tasks(work, _SHUFFLE_TASK_ROWS), by_memory)
 
     def load_task_rows(self, rows: int) -> int:
         """Small, so that the last tasks of a load end close together."""
-        spread = min(rows // (4 * self.workers), _SHUFFLE_TASK_ROWS)
+        spread = min(rows // (4 * self.workers), _LOAD_TASK_ROWS)
         return self.rows_per_task or max(spread, 2 * _MIN_TASK_ROWS)
 
     def _tasks(self, rows: int, most_rows: int) -> int:

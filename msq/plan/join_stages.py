@@ -21,7 +21,6 @@ from msq.plan.physical import (
     HashShuffle,
     Pipeline,
     RunInput,
-    TableId,
 )
 from msq.plan.rules import push_filter
 from msq.plan.runs import StageOutput
@@ -70,7 +69,7 @@ def join_flow(stager: Stager, join: Join, fields: Fields) -> Flow:
     if not join.keys or _broadcasts(stager, join, build, left_size):
         if join.kind in _KEEPS_UNMATCHED_RIGHT:
             probe = stager.single(probe, left)
-        shared = (build.number,) if _fits(stager, build) else None
+        shared = build.number if _fits(stager, build) else None
         side = _build_side(join, RunInput(build.runs, build.fields), shared)
         label = f"broadcast of stage {build.number}"
         return probe.then(HashJoin(detached(join), side, fields, label), fields)
@@ -102,8 +101,8 @@ def _filtered(stager: Stager, plan: Plan, keys: Sequence[JoinKey], other: StageO
     Each key is tested alone: that is cheap, and can sink to whichever scan the key comes from.
     """
     for at, key in enumerate(keys):
-        if not can_fail(key.left):
-            name = stager.key_filter(other, at, key.right, key.nulls_equal)
+        if not key.nulls_equal and not can_fail(key.left):
+            name = stager.key_filter(other, at, key.right)
             test = Call(KEY_FILTER, (Literal(name, array_of(BIGINT)), key.left), BOOLEAN)
             plan = push_filter(plan, test)
     return plan
@@ -113,7 +112,7 @@ def _mirrored(keys: Sequence[JoinKey]) -> tuple[JoinKey, ...]:
     return tuple(JoinKey(key.right, key.left, key.nulls_equal) for key in keys)
 
 
-def _build_side(join: Join, rows: RunInput, id: TableId | None = None) -> BuildSide:
+def _build_side(join: Join, rows: RunInput, id: int | None = None) -> BuildSide:
     keys = tuple(key.right for key in join.keys)
     return BuildSide(rows, keys, tuple(key.nulls_equal for key in join.keys), id)
 

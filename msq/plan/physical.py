@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from msq.plan.expr import Column, Expr, SortKey
+from msq.plan.expr import Call, Column, Expr, Literal, SortKey, conjuncts
 from msq.plan.nodes import (
     Aggregate,
     Expand,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from ingest.external import Split
     from segments.store import Store
 
-KEY_FILTER = "IN KEYS"  # A call of (id, key): true where the key is in that `BuildSide`.
+KEY_FILTER = "IN KEYS"  # A call of (id, key): true where that `KeyFilter` holds the key.
 CHUNK = Column("#chunk", BIGINT)
 BUCKET = "#bucket"
 BUCKET_BITS = 12
@@ -94,8 +95,17 @@ class RunInput:
 Input: TypeAlias = SegmentInput | FileInput | RunInput | Values | Series
 
 
-# The stage that gave a hash table's rows and, if it is on one of the join's keys only, which.
-TableId: TypeAlias = tuple[Value, ...]
+# The stage that gave a join's keys, and which of them.
+FilterId: TypeAlias = tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class KeyFilter:
+    """One key of a join's finished side, which the other side's rows must have to match."""
+
+    id: FilterId
+    rows: RunInput
+    key: Expr
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +115,7 @@ class BuildSide:
     rows: RunInput
     keys: tuple[Expr, ...]
     nulls_equal: tuple[bool, ...]
-    id: TableId | None = None
+    id: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +161,23 @@ class Pipeline:
     label: str  # Of the input, for people.
     input: Input
     steps: tuple[Step, ...] = ()
+
+
+def key_filter_of(term: Expr) -> tuple[FilterId, Expr] | None:
+    """The filter and the key, if a term of a predicate is a `KEY_FILTER` call."""
+    match term:
+        case Call(function, (Literal(tuple(name)), key)) if function == KEY_FILTER:
+            return name, key
+        case _:
+            return None
+
+
+def key_filters_in(pipeline: Pipeline) -> Iterator[FilterId]:
+    for part in (pipeline.input, *pipeline.steps):
+        if isinstance(part, SegmentInput | FileInput | Filter):
+            yield from (
+                found[0] for found in map(key_filter_of, conjuncts(part.predicate)) if found
+            )
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,4 +228,4 @@ class Stage:
     number: int
     work: tuple[Work, ...]
     fields: Fields
-    key_filters: dict[TableId, BuildSide]  # By the id that a `KEY_FILTER` call starts with.
+    key_filters: dict[FilterId, KeyFilter]  # Those that its predicates use.

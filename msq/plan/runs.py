@@ -42,14 +42,12 @@ class KeySummary:
 
     values: frozenset[Value] = frozenset()
     exact: bool = True
-    null: bool = False
     known: bool = True
 
     def __or__(self, other: KeySummary) -> KeySummary:
         return KeySummary(
             self.values | other.values,
             self.exact and other.exact,
-            self.null or other.null,
             self.known and other.known,
         )
 
@@ -68,6 +66,7 @@ class TaskOutput:
     spilled_bytes: int = 0
     seconds: float = 0.0
     node: str = ""
+    leaves_state: bool = False  # Files or tables, which its worker keeps until they are released.
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ from itertools import pairwise
 from ingest.external import External
 from msq.plan import ranges
 from msq.plan.conditions import condition_of
-from msq.plan.expr import Call, Column, Literal, conjuncts
+from msq.plan.expr import Column, conjuncts
 from msq.plan.flow import Flow, Sizing
 from msq.plan.nodes import Scan, Series, Values
 from msq.plan.physical import (
-    KEY_FILTER,
     FileInput,
+    FilterId,
     Input,
     Pipeline,
     SegmentInput,
     SegmentRows,
-    TableId,
+    key_filter_of,
 )
 from msq.plan.runs import KeySummary
 from msq.settings import Settings
@@ -46,7 +46,7 @@ class ScanLog:
 
 def scan_flow(
     scan: Scan,
-    summaries: Mapping[TableId, KeySummary],
+    summaries: Mapping[FilterId, KeySummary],
     sizing: Sizing,
     settings: Settings,
     log: ScanLog,
@@ -69,14 +69,12 @@ def scan_flow(
     return _segment_flow(scan, table, kept, condition if settings.use_indexes else ALWAYS, sizing)
 
 
-def _key_conditions(scan: Scan, summaries: Mapping[TableId, KeySummary]) -> Iterator[Within]:
+def _key_conditions(scan: Scan, summaries: Mapping[FilterId, KeySummary]) -> Iterator[Within]:
     """What the keys of joins' build sides say about the rows that can match them."""
     sources = {read.column: read.source for read in scan.reads}
-    for term in conjuncts(scan.predicate):
-        match term:
-            case Call(function, (Literal(tuple(build)), Column() as key)) if function == KEY_FILTER:
-                if (summary := summaries[build]).known:
-                    yield Within(sources[key], _ranges_of(summary), summary.null)
+    for name, key in filter(None, map(key_filter_of, conjuncts(scan.predicate))):
+        if isinstance(key, Column) and summaries[name].known:
+            yield Within(sources[key], _ranges_of(summaries[name]))
 
 
 def _ranges_of(summary: KeySummary) -> tuple[Range, ...]:

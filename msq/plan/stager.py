@@ -26,10 +26,11 @@ from msq.plan.partitions import (
 from msq.plan.physical import (
     CHUNK,
     AssignChunks,
-    BuildSide,
+    FilterId,
     FinalAggregate,
     Gather,
     HashShuffle,
+    KeyFilter,
     PartialAggregate,
     Pipeline,
     RangeShuffle,
@@ -38,9 +39,9 @@ from msq.plan.physical import (
     Sink,
     SortRows,
     Stage,
-    TableId,
     Work,
     WriteSegments,
+    key_filters_in,
 )
 from msq.plan.runs import KeySummary, StageOutput
 from msq.plan.scan_tasks import ScanLog, constant_flow, scan_flow
@@ -67,8 +68,8 @@ class Stager:
         self._run_stage = run_stage
         self._numbers = count()
         self._shared: dict[int, StageOutput] = {}
-        self._key_filters: dict[TableId, BuildSide] = {}
-        self._key_summaries: dict[TableId, KeySummary] = {}
+        self._key_filters: dict[FilterId, KeyFilter] = {}
+        self._key_summaries: dict[FilterId, KeySummary] = {}
 
     def query(self, plan: Plan) -> StageOutput:
         self._shared.clear()
@@ -105,16 +106,21 @@ class Stager:
         return self._start((Work(line, sink) for line in flow.pipelines), flow.fields, plan)
 
     def _start(self, work: Iterable[Work], fields: Fields, plan: Plan) -> StageOutput:
-        stage = Stage(next(self._numbers), tuple(work), fields, dict(self._key_filters))
+        work = tuple(work)
+        used = {
+            name: self._key_filters[name]
+            for each in (work if self._key_filters else ())
+            for name in key_filters_in(each.pipeline)
+        }
+        stage = Stage(next(self._numbers), work, fields, used)
         return self._run_stage(stage, plan)
 
-    def key_filter(self, output: StageOutput, at: int, key: Expr, nulls_equal: bool) -> TableId:
+    def key_filter(self, output: StageOutput, at: int, key: Expr) -> FilterId:
         """Let later stages filter by the `at`th summarised key of a finished one."""
         name = (output.number, at)
         fields = tuple(field for field in output.fields if field.name in columns_in(key))
-        side = BuildSide(RunInput(output.runs, fields), (key,), (nulls_equal,), name)
         known = (task.key_summaries[at] for task in output.tasks if task.key_summaries)
-        self._key_filters[name] = side
+        self._key_filters[name] = KeyFilter(name, RunInput(output.runs, fields), key)
         self._key_summaries[name] = reduce(or_, known, KeySummary(known=bool(output.tasks)))
         return name
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,7 +30,7 @@ def row_ranges(
     """A start, a stop and the picked rows, if not all, for each page that may hold a match."""
 
     def zones_of(name: str) -> Zones | None:
-        return segment.zones(columns[name].id, columns[name].type)
+        return segment.zones(columns[name].id, columns[name].type) if name in columns else None
 
     blocks = -(-segment.rows // BLOCK_ROWS)
     kept = np.arange(blocks)
@@ -39,13 +40,12 @@ def row_ranges(
         bitmap = _candidates(segment, condition, columns) if len(kept) else None
         if bitmap is not None:
             candidates = np.frombuffer(bitmap.to_array(), np.uint32).astype(np.int64)
-    for page in dict.fromkeys((kept // fmt.PAGE_BLOCKS).tolist()):
-        inside = kept[kept // fmt.PAGE_BLOCKS == page]
-        start = max(int(inside[0]) * BLOCK_ROWS, rows.start)
-        stop = min((int(inside[-1]) + 1) * BLOCK_ROWS, rows.stop)
+    kept = kept[(kept >= rows.start // BLOCK_ROWS) & (kept * BLOCK_ROWS < rows.stop)]
+    for _, (first, *others) in groupby(kept.tolist(), lambda block: block // fmt.PAGE_BLOCKS):
+        start = max(first * BLOCK_ROWS, rows.start)
+        stop = min((max(others, default=first) + 1) * BLOCK_ROWS, rows.stop)
         if candidates is None:
-            if start < stop:
-                yield start, stop, None
+            yield start, stop, None
             continue
         picked = candidates[candidates.searchsorted(start) : candidates.searchsorted(stop)]
         if len(picked):
@@ -58,7 +58,8 @@ def _candidates(
 ) -> BitMap | None:
     """A superset of the matching rows; None if the indexes cannot say."""
     if isinstance(condition, Within):
-        return _indexed_rows(segment, condition, columns[condition.column])
+        column = columns.get(condition.column)
+        return column and _indexed_rows(segment, condition, column)
     found = []
     for part in condition.parts:
         bitmap = _candidates(segment, part, columns)

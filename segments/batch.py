@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,3 +89,20 @@ class Batch:
 
     def pieces(self, rows: int = BATCH_ROWS) -> Iterator[Batch]:
         return (self.slice(start, start + rows) for start in range(0, self.rows, rows))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LazyColumns(Mapping[str, pa.Array]):
+    """Columns that are made each time they are asked for, so that few are in memory at once."""
+
+    names: Collection[str]
+    make: Callable[[str], pa.Array]
+
+    def __getitem__(self, name: str) -> pa.Array:
+        return self.make(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from segments.kernel import Vector, copy_bytes, kernel
+from segments.kernel import Vector, copy_bytes, leaf_kernel, prefetch
 from segments.types import SqlType, Value
 
 _T = TypeVar("_T")
@@ -209,7 +209,7 @@ def by_code(per_value: Vector, column: pa.Array) -> Vector:
     return spread
 
 
-@kernel
+@leaf_kernel
 def _spread(per_value: Vector, codes: Vector, spread: Vector) -> None:
     last = np.uint32(len(per_value) - 1)
     for row in range(len(codes)):
@@ -219,8 +219,12 @@ def _spread(per_value: Vector, codes: Vector, spread: Vector) -> None:
 def take(column: pa.Array, rows: Vector) -> pa.Array:
     """The given rows, which must exist."""
     if is_text(column) and not column.null_count:
-        parts = _take_text(*text_parts(column), rows.astype(np.int64, copy=False))
-        return from_text_parts(*parts, kind=column.type)
+        offsets, data = text_parts(column)
+        starts, ends = np.empty(len(rows), np.int64), np.empty(len(rows) + 1, np.int64)
+        _place_texts(offsets, rows.astype(np.int64, copy=False), starts, ends)
+        taken = np.empty(ends[-1] + 64, np.uint8)  # NumPy asks for huge pages; numba does not.
+        _copy_texts(data, starts, ends, taken)
+        return from_text_parts(ends, taken[: ends[-1]], kind=column.type)
     return pc.take(column, from_numbers(rows, pa.from_numpy_dtype(rows.dtype)), boundscheck=False)
 
 
@@ -229,24 +233,25 @@ def take_or_null(column: pa.Array, rows: Vector) -> pa.Array:
     return column.take(from_numbers(rows, pa.int64(), rows >= 0))
 
 
-@kernel
-def _take_text(offsets: Vector, data: Vector, rows: Vector) -> tuple[Vector, Vector]:
-    ends = np.empty(len(rows) + 1, np.int64)
-    starts = np.empty(len(rows), np.int64)
+@leaf_kernel
+def _place_texts(offsets: Vector, rows: Vector, starts: Vector, ends: Vector) -> None:
     total = ends[0] = 0
     for i in range(len(rows)):
         row = np.uint64(rows[i])
         starts[i] = offsets[row]
         total += offsets[row + np.uint64(1)] - offsets[row]
         ends[i + 1] = total
-    taken = np.empty(total + 64, np.uint8)
-    for i in range(len(rows)):
+
+
+@leaf_kernel
+def _copy_texts(data: Vector, starts: Vector, ends: Vector, taken: Vector) -> None:
+    for i in range(len(starts)):
+        prefetch(data, starts[min(i + 32, len(starts) - 1)])
         length = ends[i + 1] - ends[i]
         if length <= 64 and starts[i] + 64 <= len(data):
             copy_bytes(taken, ends[i], data, starts[i], 64)  # One move beats a call to memcpy.
         else:
             copy_bytes(taken, ends[i], data, starts[i], length)
-    return ends, taken[:total]
 
 
 def concat(columns: Sequence[pa.Array]) -> pa.Array:

@@ -1,7 +1,8 @@
 """Loops compiled by numba on first use, and the raw memory operations that they may call.
 
 numba's cache does not notice a change to a callee in another file, so a kernel calls only kernels
-of its own module and the operations defined here.
+of its own module and the operations defined here. Signed overflow is undefined in a kernel, and
+the compiler does exploit it: arithmetic that may wrap must be done in uint64.
 """
 
 import fcntl
@@ -147,6 +148,21 @@ def copy_bytes(typing: Any, target: Any, to: Any, source: Any, start: Any, count
         cgutils.raw_memcpy(builder, *ends, args[4], 1)
 
     return types.void(target, types.int64, source, types.int64, types.int64), emit
+
+
+@_Operation
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to bring a byte offset of an array into the cache. Any offset is safe."""
+    from llvmlite import ir
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, int32 = _address(context, builder, signature, args, 0), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, int32(0), int32(2), int32(1)])
+
+    return types.void(array, types.int64), emit
 
 
 @_Operation

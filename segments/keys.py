@@ -103,7 +103,7 @@ def _set_bits(values: Vector, low: int, bits: Vector) -> None:
 def _test_bits(values: Vector, low: int, bits: Vector, found: Vector) -> None:
     beyond = np.uint64(8 * len(bits) - 1)
     for row in range(len(values)):
-        place = min(np.uint64(values[row] - low), beyond)
+        place = min(np.uint64(values[row]) - np.uint64(low), beyond)
         found[row] = (bits[place >> np.uint64(3)] >> (place & np.uint64(7))) & np.uint64(1)
 
 
@@ -128,7 +128,7 @@ class _Digit:
 def _append_digit(keys: Vector, values: Vector, valid: Vector, low: int, count: int) -> None:
     """A value outside the digit's range makes the key -1 for good."""
     for row in range(len(keys)):
-        digit = values[row] - low
+        digit = np.int64(np.uint64(values[row]) - np.uint64(low))
         known = np.uint64(digit) < np.uint64(count)
         if len(valid) and not valid[row]:
             digit, known = count, np.True_

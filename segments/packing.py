@@ -50,10 +50,10 @@ def _reduce(values: Vector, steps: Vector) -> tuple[int, int, np.uint64]:
     low = high = values[0]
     for at in range(len(values)):
         low, high = min(low, values[at]), max(high, values[at])
-    step = span = np.uint64(high - low)
+    step = span = np.uint64(high) - np.uint64(low)
     odd_one_out = len(values) // 2
     while step > _ONE:
-        rest = np.uint64(values[odd_one_out] - low)
+        rest = np.uint64(values[odd_one_out]) - np.uint64(low)
         while rest:
             step, rest = rest, step % rest
         if step == _ONE:
@@ -66,7 +66,7 @@ def _reduce(values: Vector, steps: Vector) -> tuple[int, int, np.uint64]:
             inverse *= np.uint64(2) - odd * inverse
         top, largest = span // step, np.uint64(0)
         for at in range(len(values)):
-            product = np.uint64(values[at] - low) * inverse
+            product = (np.uint64(values[at]) - np.uint64(low)) * inverse
             steps[at] = (product >> shift) | (product << ((np.uint64(64) - shift) & np.uint64(63)))
             largest = max(largest, steps[at])
         if largest <= top:
@@ -75,7 +75,7 @@ def _reduce(values: Vector, steps: Vector) -> tuple[int, int, np.uint64]:
         while steps[odd_one_out] <= top:
             odd_one_out += 1
     for at in range(len(values)):
-        steps[at] = values[at] - low
+        steps[at] = np.uint64(values[at]) - np.uint64(low)
     return low, 1, span
 
 
@@ -115,7 +115,8 @@ def unpack(frames: Vector, packed: Vector, start: int, rows: Vector, out: Vector
     """Fill `out` with the values at `start + rows` (ascending), or from `start` on if none."""
     at = done = 0
     for block in range(len(frames)):
-        low, step, bits = frames[block, 0], frames[block, 1], _width(frames[block, 2])
+        low, step = np.uint64(frames[block, 0]), np.uint64(frames[block, 1])
+        bits = _width(frames[block, 2])
         mask = ~np.uint64(0) if bits == 64 else (_ONE << np.uint64(bits)) - _ONE
         first = block * BLOCK_ROWS - start
         if len(rows):
@@ -130,16 +131,16 @@ def unpack(frames: Vector, packed: Vector, start: int, rows: Vector, out: Vector
             for row in range(len(part)):
                 bit = (inside[row] - first) * bits
                 word = load_word(packed, at + (bit >> 3)) >> np.uint64(bit & 7)
-                part[row] = low + step * np.int64(word & mask)
+                part[row] = np.int64(low + step * (word & mask))
         else:
             part = out[max(first, 0) : max(first + BLOCK_ROWS, 0)]
             skipped = max(-first, 0) * bits
             if bits == 0:
                 for row in range(len(part)):
-                    part[row] = low
+                    part[row] = np.int64(low)
             else:
                 for row in range(len(part)):
                     bit = skipped + row * bits
                     word = load_word(packed, at + (bit >> 3)) >> np.uint64(bit & 7)
-                    part[row] = low + step * np.int64(word & mask)
+                    part[row] = np.int64(low + step * (word & mask))
         at += BLOCK_ROWS // 8 * bits

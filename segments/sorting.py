@@ -6,9 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.kernel import Vector, inline_kernel, leaf_kernel, load_word, swap_bytes
+from segments.kernel import Vector, inline_kernel, leaf_kernel, load_word, prefetch, swap_bytes
 from segments.keys import integers_of, spelled
 from segments.packing import reduced
+
+_FEW = 32
+_CACHED_ROWS = 2048
 
 
 def sort_order(
@@ -101,8 +104,9 @@ def _dictionary_ranks(dictionary: pa.Array) -> Vector:
 def text_ranks(offsets: Vector, data: Vector) -> Vector:
     """For each text, how many are smaller."""
     count = len(offsets) - 1
-    ranked, keys = np.empty(count, np.int64), np.empty(count, np.uint64)
-    _rank_texts(offsets, data, np.arange(count), keys, np.empty(3 * count + 3, np.int64), ranked)
+    ranked, keys = np.empty(count, np.int64), np.empty(count + _FEW, np.uint64)
+    rows, stack = np.arange(count, dtype=np.uint32), np.empty(3 * count + 3, np.int64)
+    _rank_texts(offsets, data, rows, keys, stack, np.empty((3, _FEW), np.uint64), ranked)
     return ranked
 
 
@@ -122,11 +126,10 @@ def _prefix(data: Vector, start: int, end: int) -> np.uint64:
 
 
 @inline_kernel
-def _partition(keys: Vector, rows: Vector, low: int, high: int, pivot: np.uint64) -> int:
+def _partition(keys: Vector, rows: Vector, pivot: np.uint64) -> int:
     """Move the keys below the pivot to the front, without a branch to mispredict."""
-    edge = np.uint64(low)
-    for index in range(low, high):
-        at = np.uint64(index)
+    edge = np.uint64(0)
+    for at in range(len(rows)):
         key, row = keys[at], rows[at]
         keys[at], rows[at] = keys[edge], rows[edge]
         keys[edge], rows[edge] = key, row
@@ -136,51 +139,69 @@ def _partition(keys: Vector, rows: Vector, low: int, high: int, pivot: np.uint64
 
 @leaf_kernel
 def _rank_texts(
-    offsets: Vector, data: Vector, rows: Vector, keys: Vector, stack: Vector, ranked: Vector
-) -> None:
-    """Quicksort on seven bytes at a time; texts that tie are sorted on their next seven."""
-    for at in range(len(rows)):
-        keys[at] = _prefix(data, offsets[at], offsets[at + 1])
-    stack[0], stack[1], stack[2] = 0, len(rows), 0
-    top, seed = 3, 1
+    offsets: Vector, data: Vector, all_rows: Vector, all_keys: Vector,
+    stack: Vector, scratch: Vector, ranked: Vector,
+) -> None:  # fmt: skip
+    """Quicksort on seven bytes at a time; texts that tie are sorted on their next seven.
+
+    A task is a start, a stop and a depth, which is negative while the keys are yet to be loaded.
+    """
+    stack[0], stack[1], stack[2] = 0, len(all_rows), ~0
+    top, fetched, seed = 3, 0, np.uint64(1)
+    few_keys, few_rows, placed = scratch[0], scratch[1], scratch[2]
     while top:
         top -= 3
         low, high, depth = stack[top], stack[top + 1], stack[top + 2]
-        while high - low > 12:
-            seed = (seed * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
-            third = (high - low) // 3
-            first = low + (((seed >> 32) * third) >> 31)
+        keys, rows = all_keys[low:], all_rows[low:high]
+        if depth < 0:
+            depth = ~depth
+            for at in range(len(rows)):
+                keys[at] = _prefix(
+                    data, offsets[rows[at]] + depth, offsets[rows[at] + np.uint32(1)]
+                )
+        while len(rows) > _FEW:
+            if len(rows) <= _CACHED_ROWS and low >= fetched:
+                # Ties will need these texts a few at a time, with nothing to hide the wait.
+                fetched = low + len(rows)
+                for at in range(len(rows)):
+                    prefetch(data, offsets[rows[at]] + depth + 7)
+            seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            third = len(rows) // 3
+            first = (np.int64(seed >> np.uint64(33)) * third) >> 31
             a, b, c = keys[first], keys[first + third], keys[first + 2 * third]
             pivot = max(min(a, b), min(max(a, b), c))
-            edge = _partition(keys, rows, low, high, pivot)
-            all_equal = edge == low
+            edge = _partition(keys, rows, pivot)
+            all_equal = edge == 0
             if all_equal:
-                edge = _partition(keys, rows, low, high, pivot + np.uint64(1))
-            if edge < high:
-                stack[top], stack[top + 1], stack[top + 2] = edge, high, depth
+                edge = _partition(keys, rows, pivot + np.uint64(1))
+            if edge < len(rows):
+                stack[top], stack[top + 1], stack[top + 2] = low + edge, low + len(rows), depth
                 top += 3
-            high = edge
+            rows = rows[:edge]
             if all_equal:
-                break
-        for at in range(low + 1, high):
-            key, row = keys[at], rows[at]
-            while at > low and keys[at - 1] > key:
-                keys[at], rows[at] = keys[at - 1], rows[at - 1]
-                at -= 1
-            keys[at], rows[at] = key, row
-        while low < high:
-            edge = low + 1
-            while edge < high and keys[edge] == keys[low]:
-                edge += 1
-            if edge - low > 1 and keys[low] & np.uint64(8):
-                for at in range(low, edge):
-                    keys[at] = _prefix(data, offsets[rows[at]] + depth + 7, offsets[rows[at] + 1])
-                stack[top], stack[top + 1], stack[top + 2] = low, edge, depth + 7
-                top += 3
-            else:
-                for at in range(low, edge):
-                    ranked[rows[at]] = low
-            low = edge
+                if pivot & np.uint64(8):
+                    stack[top], stack[top + 1], stack[top + 2] = low, low + edge, ~(depth + 7)
+                    top += 3
+                else:
+                    for at in range(edge):
+                        ranked[rows[at]] = low
+                rows = rows[:0]
+        # Among a few keys, counting the smaller ones vectorises, where sorting would mispredict.
+        for at in range(_FEW):
+            few_keys[at], placed[at] = keys[at] if at < len(rows) else ~np.uint64(0), 0
+        for at in range(len(rows)):
+            few_rows[at] = rows[at]
+        for at in range(len(rows)):
+            key, smaller = few_keys[at], np.uint64(0)
+            for other in range(_FEW):
+                smaller += np.uint64(few_keys[other] < key)
+            ranked[few_rows[at]] = low + np.int64(smaller)
+            rows[smaller + placed[smaller]] = few_rows[at]
+            placed[smaller] += key >> np.uint64(3) & np.uint64(1)
+        for at in range(len(rows)):
+            stack[top], stack[top + 1] = low + at, low + at + np.int64(placed[at])
+            stack[top + 2] = ~(depth + 7)
+            top += 3 * (placed[at] > 1)
 
 
 @inline_kernel
@@ -196,14 +217,16 @@ def _precedes(data: Vector, start: int, end: int, other: int, other_end: int) ->
 def extreme_texts(offsets: Vector, data: Vector, block_rows: int, extremes: Vector) -> None:
     """Fill in the rows of each block's least and greatest text."""
     for block in range(len(extremes)):
-        least = greatest = block * block_rows
-        low = high = _prefix(data, offsets[least], offsets[least + 1])
-        for row in range(least + 1, min(least + block_rows, len(offsets) - 1)):
+        # Starting from the two ends settles a sorted block at once.
+        least, greatest = block * block_rows, min((block + 1) * block_rows, len(offsets) - 1) - 1
+        low = _prefix(data, offsets[least], offsets[least + 1])
+        high = _prefix(data, offsets[greatest], offsets[greatest + 1])
+        for row in range(least, greatest + 1):
             start, end = offsets[row], offsets[row + 1]
             prefix = _prefix(data, start, end)
             if prefix <= low and _precedes(data, start, end, offsets[least], offsets[least + 1]):
                 least, low = row, prefix
-            elif prefix >= high and _precedes(
+            if prefix >= high and _precedes(
                 data, offsets[greatest], offsets[greatest + 1], start, end
             ):
                 greatest, high = row, prefix

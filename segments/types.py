@@ -40,7 +40,7 @@ class SqlType:
         if self.element is not None:
             return pa.large_list(self.element.arrow)
         # Every other type is the serialised state of an aggregate, such as a sketch.
-        return _ARROW_TYPES.get(self.name, pa.large_binary())
+        return _ARROW_TYPES.get(self.name, _BYTES)
 
 
 NULL = SqlType("NULL")  # A bare NULL, until its context gives it a type.
@@ -54,6 +54,7 @@ DATE = SqlType("DATE")  # A day of the calendar, in no zone.
 JSON = SqlType("COMPLEX<json>")  # Compact JSON text.
 MULTI_VALUE = SqlType("MULTI_VALUE", VARCHAR)  # Druid's multi-value string; shown as VARCHAR.
 
+_BYTES = pa.large_binary()
 _ARROW_TYPES = {
     NULL.name: pa.null(),
     BOOLEAN.name: pa.bool_(),
@@ -67,7 +68,7 @@ _ARROW_TYPES = {
 }
 _NAMES_BY_ARROW_TYPE = {
     **{kind: name for name, kind in _ARROW_TYPES.items() if name != JSON.name},
-    pa.large_binary(): "BYTES",
+    _BYTES: "BYTES",
 }
 
 

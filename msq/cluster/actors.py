@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -23,7 +23,7 @@ from msq.cluster.ray_runtime import USER_HOME
 from msq.cluster.scheduler import WorkerLost
 from msq.operators.shuffle_read import read_shares
 from msq.plan.physical import Share
-from msq.plan.runs import Run, RunFile, TaskOutput
+from msq.plan.runs import Run, TaskOutput
 from msq.report import StageReport
 from segments.batch import Batch
 from segments.errors import Error
@@ -56,17 +56,17 @@ class Worker(worker.Worker):
         super().__init__(_this_node(), scratch_folder(name))
         self._pool_id = pool_id
 
-    def fetch(self, runs: Sequence[tuple[int, RunFile]], share: Share) -> list[Batch]:
-        return _fetch(self._pool_id, runs, share)
+    def fetch(self, node: str, runs: Sequence[tuple[int, Run]], share: Share) -> list[Batch]:
+        return _fetch(self._pool_id, node, runs, share)
 
 
 def _worker_name(pool_id: str, node: str, core: int) -> str:
     return f"{pool_id}-{node[:16]}-{core}"
 
 
-def _fetch(pool_id: str, runs: Sequence[tuple[int, RunFile]], share: Share) -> list[Batch]:
+def _fetch(pool_id: str, node: str, runs: Sequence[tuple[int, Run]], share: Share) -> list[Batch]:
     try:
-        holder = ray.get_actor(_worker_name(pool_id, runs[0][1].node, 0))
+        holder = ray.get_actor(_worker_name(pool_id, node, 0))
         return list(ray.get(_on_side(holder.read).remote(runs, share)))
     except ray.exceptions.RayTaskError as fault:
         raise fault.cause from None
@@ -90,7 +90,7 @@ class ActorPool:
         return _call(self.workers[worker], "run", task, WorkerLost)
 
     def read(self, runs: Sequence[Run]) -> list[Batch]:
-        return list(read_shares(runs, None, _this_node(), lambda *ask: _fetch(self.id, *ask)))
+        return list(read_shares(runs, None, _this_node(), partial(_fetch, self.id)))
 
     def stop(self, statement_id: str) -> None:
         for actor in self.workers:

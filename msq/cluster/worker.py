@@ -17,7 +17,7 @@ from msq.operators.context import Shared, TaskContext
 from msq.operators.pipeline import run_work
 from msq.operators.shuffle_read import share_of
 from msq.plan.physical import FilterId, HashJoin, KeyFilter, Share, Work
-from msq.plan.runs import RunFile, TaskOutput
+from msq.plan.runs import Run, TaskOutput
 from segments.batch import Batch
 
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
@@ -79,12 +79,13 @@ class Worker:
         output.leaves_state |= shares
         return output
 
-    def read(self, runs: Sequence[tuple[int, RunFile]], share: Share) -> list[Batch]:
+    def read(self, runs: Sequence[tuple[int, Run]], share: Share) -> list[Batch]:
         """Serve a share of this node's runs to another node."""
         with explained():
-            return [share_of(run, number, share).select(run.names) for number, run in runs]
+            shares = (share_of(run, number, share) for number, run in runs)
+            return [batch.select(batch.columns) for batch in shares]
 
-    def fetch(self, runs: Sequence[tuple[int, RunFile]], share: Share) -> list[Batch]:
+    def fetch(self, node: str, runs: Sequence[tuple[int, Run]], share: Share) -> list[Batch]:
         """Ask the node that holds the runs. A worker with no peers holds them all."""
         return self.read(runs, share)
 

@@ -12,14 +12,14 @@ from typing import Any, TypeAlias, TypeVar
 from ingest.bad_rows import BadRows
 from msq.functions import Evaluator
 from msq.plan.physical import FilterId, KeyFilter, Share
-from msq.plan.runs import RunFile, TaskOutput
+from msq.plan.runs import Run, TaskOutput
 from segments.batch import Batch
 from segments.errors import Error
 
 T = TypeVar("T")
 
 # Reads the share of some numbered runs that lie on one other node.
-Fetch: TypeAlias = Callable[[Sequence[tuple[int, RunFile]], Share], list[Batch]]
+Fetch: TypeAlias = Callable[[str, Sequence[tuple[int, Run]], Share], list[Batch]]
 
 
 def canceled() -> Error:

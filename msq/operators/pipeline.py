@@ -54,7 +54,7 @@ def _read(source: physical.Input, task: TaskContext) -> Iterator[Batch]:
         case physical.FileInput():
             return scan.scan_files(source, task)
         case physical.RunInput():
-            return read_runs(source, task)
+            return (piece for run in read_runs(source, task) for piece in run.pieces())
         case nodes.Series():
             return scan.generate(source, task)
         case nodes.Values():

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 import pyarrow as pa
 
 from msq.operators.context import Fetch, TaskContext
-from msq.operators.run_files import open_run, slice_of
+from msq.operators.run_files import open_run
 from msq.plan.expr import SortKey
 from msq.plan.partitions import key_names
 from msq.plan.physical import BUCKET, Cut, RunInput, Share
@@ -34,45 +34,45 @@ def read_lazily(source: RunInput, task: TaskContext) -> Iterator[Batch]:
 
 def read_shares(runs: Sequence[Run], share: Share, node: str, fetch: Fetch) -> Iterator[Batch]:
     """The share of each run, in order. Each other node that holds some is asked once."""
-    remote: dict[str, list[tuple[int, RunFile]]] = defaultdict(list)
+    remote: dict[str, list[tuple[int, Run]]] = defaultdict(list)
     for number, run in enumerate(runs):
         if isinstance(run.data, RunFile) and run.data.node != node:
-            remote[run.data.node].append((number, run.data))
+            remote[run.data.node].append((number, run))
     fetched: dict[str, Iterator[Batch]] = {}
     for number, run in enumerate(runs):
         if isinstance(run.data, Batch) or run.data.node == node:
-            yield share_of(run.data, number, share)
+            yield share_of(run, number, share)
         else:
             if run.data.node not in fetched:
-                fetched[run.data.node] = iter(fetch(remote[run.data.node], share))
+                fetched[run.data.node] = iter(fetch(run.data.node, remote[run.data.node], share))
             yield next(fetched[run.data.node])
 
 
-def share_of(data: Batch | RunFile, number: int, share: Share) -> Batch:
+def share_of(run: Run, number: int, share: Share) -> Batch:
     """Of a file, each column is decoded whenever it is asked for."""
-    run = data if isinstance(data, Batch) else open_run(data)
-    start, stop = 0, run.rows
+    rows = run.data.slice if isinstance(run.data, Batch) else open_run(run.data)
+    if share is None:
+        return rows(0, run.rows)
     if isinstance(share, range):
-        buckets = cols.numbers(run[BUCKET])
-        start, stop = buckets.searchsorted([share.start, share.stop]).tolist()
-    elif share is not None:
-        if share.low is not None:
-            start = _rows_below(run, number, share.keys, share.low)
-        if share.high is not None:
-            stop = _rows_below(run, number, share.keys, share.high)
-    return slice_of(run, start, stop)
+        buckets = cols.numbers(rows(0, run.rows)[BUCKET])
+        return rows(*buckets.searchsorted([share.start, share.stop]).tolist())
+    keys, low, high = share.keys, share.low, share.high
+    leading = rows(0, run.rows)[key_names(keys)[0]]
 
+    def rows_below(cut: Cut) -> int:
+        if number == cut.run:
+            return cut.position
+        start, stop = 0, run.rows
+        for at, (key, name, value) in enumerate(zip(keys, key_names(keys), cut.key, strict=False)):
+            side = _side_of(rows(start, stop)[name] if at else leading, key, value)
+            equal = (
+                search(range(stop - start), 0, key=side) for search in (bisect_left, bisect_right)
+            )
+            start, stop = [start + end for end in equal]
+        # Equal keys are ordered by run, which lets one hot key span partitions.
+        return stop if number < cut.run else start
 
-def _rows_below(run: Batch, number: int, keys: Sequence[SortKey], cut: Cut) -> int:
-    if number == cut.run:
-        return cut.position
-    low, high = 0, run.rows
-    for key, name, value in zip(keys, key_names(keys), cut.key, strict=False):
-        if low < high:
-            side, rows = _side_of(slice_of(run, low, high)[name], key, value), range(high - low)
-            low, high = low + bisect_left(rows, 0, key=side), low + bisect_right(rows, 0, key=side)
-    # Equal keys are ordered by run, which lets one hot key span partitions.
-    return high if number < cut.run else low
+    return rows(rows_below(low) if low else 0, rows_below(high) if high else run.rows)
 
 
 def _side_of(column: pa.Array, key: SortKey, value: Value) -> Callable[[int], int]:

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from msq.operators.buffering import coalesced
+from msq.operators.buffering import groups_of
 from msq.operators.context import TaskContext
 from msq.operators.run_files import write_run
 from msq.plan.expr import Expr
 from msq.plan.partitions import key_names, order_by
-from msq.plan.physical import BUCKET, BUCKET_BITS, CHUNK, Exchange, HashShuffle, RangeShuffle
-from msq.plan.runs import SAMPLE_POSITION, SAMPLE_WEIGHT, KeySummary, Run, RunFile, TaskOutput
+from msq.plan.physical import (
+    BUCKET,
+    BUCKET_BITS,
+    CHUNK,
+    Exchange,
+    Gather,
+    HashShuffle,
+    RangeShuffle,
+)
+from msq.plan.runs import SAMPLE_POSITION, SAMPLE_WEIGHT, KeySummary, Run, TaskOutput
 from segments import columns as cols
-from segments.batch import BATCH_ROWS, Batch
+from segments.batch import BATCH_ROWS, Batch, LazyColumns
+from segments.kernel import Vector
 from segments.keys import hash_rows
 from segments.sorting import order_by_code
 from segments.types import BIGINT, DATE, TIMESTAMP, VARCHAR, SqlType
 
-_RUN_ROWS = BATCH_ROWS * 3 // 4  # A batch of about the usual size is a run with no copying.
+_GATHERED_RUN_ROWS = BATCH_ROWS * 3 // 4  # A batch of about the usual size needs no copying.
+_SORTED_RUN_ROWS = BATCH_ROWS * 5 // 2  # Every partition pays for its slice of every run.
 _SAMPLES_PER_PARTITION = 4096
 _MAX_LISTED_KEYS = 128
 
@@ -32,25 +42,28 @@ def write_runs(
     batches: Iterable[Batch], exchange: Exchange, task: TaskContext, output: TaskOutput, inline: int
 ) -> None:
     """Add runs to `output`. They go to a scratch file once they pass `inline` bytes."""
+    rows = _GATHERED_RUN_ROWS if isinstance(exchange, Gather) else _SORTED_RUN_ROWS
     with ExitStack() as opened:
         file = None
-        for batch in coalesced(batches, _RUN_ROWS, task.budget / 8):
-            sizes = {name: cols.size_of(column) for name, column in batch.columns.items()}
+        for pieces in groups_of(batches, rows, task.budget / 8):
+            sizes = {name: sum(cols.size_of(p[name]) for p in pieces) for name in pieces[0].columns}
             size = sum(sizes.values())
-            if isinstance(exchange, RangeShuffle):
-                batch = _by_key(batch, size, exchange, task, output)
+            if not isinstance(exchange, RangeShuffle):
+                for piece in pieces:
+                    _summarise(piece, exchange.summarised, task, output)
+            match exchange:
+                case RangeShuffle():
+                    run = _by_key(pieces, size, exchange, task, output)
+                case HashShuffle():
+                    run = _by_bucket(pieces, exchange, task, output)
+                case Gather():
+                    run = Batch.concat(pieces)
+            if (inline := inline - size) >= 0:
+                output.runs.append(Run(run.select(run.columns), run.rows, size))
             else:
-                _summarise(batch, exchange.summarised, task, output)
-            if isinstance(exchange, HashShuffle):
-                batch = _by_bucket(batch, exchange, task, output)
-            data: RunFile | Batch = batch
-            inline -= size
-            if inline < 0:
-                if file is None:
-                    file = opened.enter_context(open(task.new_file(), "xb"))
-                data = write_run(batch, file, task.node)
-            output.runs.append(Run(data, batch.rows, size))
-            output.rows += batch.rows
+                file = file or opened.enter_context(open(task.new_file(), "xb"))
+                output.runs.append(Run(write_run(run, file, task.node), run.rows, size))
+            output.rows += run.rows
             output.column_bytes.update(sizes)
 
 
@@ -62,19 +75,37 @@ def spilled(batches: Iterable[Batch], exchange: Exchange, task: TaskContext) -> 
     return output
 
 
-def _by_bucket(batch: Batch, shuffle: HashShuffle, task: TaskContext, output: TaskOutput) -> Batch:
-    hashes = hash_rows(task.evaluator.evaluate_all(shuffle.keys, batch), batch.rows)
-    buckets = (hashes >> np.uint64(64 - BUCKET_BITS)).astype(np.int32)
+def _reordered(pieces: Sequence[Batch], order: Vector, more: Mapping[str, pa.Array]) -> Batch:
+    """A column is gathered only as it is written, so that it is still in cache then."""
+    rows = order.astype(np.int32)
+
+    def column(name: str) -> pa.Array:
+        return (
+            more[name] if name in more else cols.take(cols.concat([p[name] for p in pieces]), rows)
+        )
+
+    return Batch(LazyColumns(dict.fromkeys([*pieces[0].columns, *more]), column), len(rows))
+
+
+def _by_bucket(
+    pieces: Sequence[Batch], shuffle: HashShuffle, task: TaskContext, output: TaskOutput
+) -> Batch:
+    hashes = (hash_rows(task.evaluator.evaluate_all(shuffle.keys, p), p.rows) for p in pieces)
+    shift = np.uint64(64 - BUCKET_BITS)
+    buckets = np.concatenate([(part >> shift).astype(np.int32) for part in hashes])
     order, offsets = order_by_code(buckets, 1 << BUCKET_BITS)
     counts = np.diff(offsets)
     output.bucket_rows = counts if output.bucket_rows is None else output.bucket_rows + counts
-    return batch.take(order).with_columns({BUCKET: cols.from_numbers(buckets[order], pa.int64())})
+    sorted_buckets = np.repeat(np.arange(len(counts)), counts)
+    return _reordered(pieces, order, {BUCKET: cols.from_numbers(sorted_buckets, pa.int64())})
 
 
 def _by_key(
-    batch: Batch, size: int, shuffle: RangeShuffle, task: TaskContext, output: TaskOutput
+    pieces: Sequence[Batch], size: int, shuffle: RangeShuffle, task: TaskContext, output: TaskOutput
 ) -> Batch:
-    batch = batch.take(order_by(batch, shuffle.keys))
+    keys = Batch.concat([piece.select(key_names(shuffle.keys)) for piece in pieces])
+    order = order_by(keys, shuffle.keys)
+    batch = keys.take(order)
     partition_rows = min(
         shuffle.partition_rows, shuffle.partition_bytes * batch.rows // (size or 1)
     )
@@ -86,13 +117,13 @@ def _by_key(
         SAMPLE_POSITION: cols.from_numbers(positions, pa.int64()),
         SAMPLE_WEIGHT: cols.from_numbers(np.full(len(positions), stride), pa.int64()),
     }
-    output.samples.append(batch.select(key_names(shuffle.keys)).take(positions).with_columns(facts))
+    output.samples.append(batch.take(positions).with_columns(facts))
     if shuffle.keys and shuffle.keys[0].expr == CHUNK:
         chunks = cols.numbers(batch[CHUNK.name])
         ends = np.append(np.flatnonzero(chunks[1:] != chunks[:-1]), batch.rows - 1)
         counts = np.diff(ends, prepend=-1)
         output.chunk_rows.update(dict(zip(chunks[ends].tolist(), counts.tolist(), strict=True)))
-    return batch
+    return _reordered(pieces, order, batch.columns)
 
 
 def _summarise(batch: Batch, keys: Sequence[Expr], task: TaskContext, output: TaskOutput) -> None:

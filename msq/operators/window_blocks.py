@@ -148,7 +148,7 @@ class Blocks:
 
 
 def _decode(run: RunFile, name: str) -> pa.Array:
-    return open_run(run)[name]
+    return open_run(run)(0, run.rows)[name]
 
 
 @kernel

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,17 +18,19 @@ from msq.plan.expr import Column
 from msq.plan.physical import CHUNK, WriteSegments
 from msq.plan.sinks import SegmentSink
 from segments import columns as cols
-from segments.batch import Batch
+from segments.batch import BATCH_ROWS, Batch
 from segments.errors import Error
 from segments.json.splitting import add_column
 from segments.kernel import Vector
-from segments.metadata import SegmentFile
+from segments.metadata import SegmentFile, StoredColumn
 from segments.segment.writer import SegmentWriter
 from segments.sorting import sort_order
-from segments.types import Value
+from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, Value
 
 _MAX_KEY_LENGTH = 1024
 _OPEN_FILES = 64
+_FIXED_WIDTH = (BOOLEAN, BIGINT, FLOAT, DOUBLE, DATE, TIMESTAMP)
+_KeyRange: TypeAlias = tuple[tuple[int, ...], tuple[Value, ...], tuple[Value, ...]]
 
 
 def assign_chunks(sink: SegmentSink, batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -70,58 +75,96 @@ def _first_row(sink: SegmentSink, batch: Batch, wanted: Vector) -> str:
     return f"({', '.join(cells)})"
 
 
+@dataclass(frozen=True, slots=True)
+class _Planned:
+    """A segment that is yet to be written."""
+
+    path: str
+    chunk: int
+    rows: Vector  # Of the partition, in the segment's order.
+    key_range: _KeyRange
+
+
 def write_segments(
     work: WriteSegments, batches: Iterable[Batch], task: TaskContext
 ) -> list[SegmentFile]:
-    """Only one column is in memory at a time; the others stay in the mapped runs."""
-    pieces, sink = list(batches), work.sink
-    if not pieces:
+    """The rows stay in their runs, from which a column is decoded only when its turn comes."""
+    runs = list(batches)
+    if not runs:
         return []
+    sink = work.sink
+    task.output.rows = sum(run.rows for run in runs)
+    held = {key: _whole(runs, key) for key in {CHUNK, *sink.cluster_keys, *sink.sort_keys}}
+    planned = _plan_segments(work, held, task.name)
+    # Text is dear to decode again, and numbers are dear to keep.
+    held = {key: values for key, values in held.items() if cols.is_text(values)}
 
-    def whole(column: Column) -> pa.Array:
-        return cols.concat([piece[column.name] for piece in pieces])
+    def values_of(column: Column) -> pa.Array:
+        task.check_canceled()
+        return held[column] if column in held else _whole(runs, column)
 
-    keys = {key: whole(key) for key in (CHUNK, *work.keys, *sink.sort_keys)}
-    order = sort_order([keys[key] for key in (CHUNK, *work.keys)], len(keys[CHUNK]))
-    chunks = cols.numbers(keys[CHUNK])[order]
-    spans = list(_segment_spans(chunks, work.segments))
-    described = [
-        (int(chunks[start]), _key_range(sink, keys, order[[start, stop - 1]]))
-        for start, stop in spans
+    return [
+        file
+        for first in range(0, len(planned), _OPEN_FILES)
+        for file in _write(sink, values_of, planned[first : first + _OPEN_FILES])
     ]
-    orders = [order[start:stop] for start, stop in spans]
-    if sink.sort_keys != work.keys:
-        orders = [
-            rows[sort_order([cols.take(keys[key], rows) for key in sink.sort_keys], len(rows))]
-            for rows in orders
-        ]
-    del keys, chunks
 
-    files = []
-    for first in range(0, len(orders), _OPEN_FILES):
-        group = orders[first : first + _OPEN_FILES]
-        paths = [f"{sink.prefix}{task.name}_{first + at}.seg" for at in range(len(group))]
-        with ExitStack() as opened:
-            writers = [
-                SegmentWriter(opened.enter_context(sink.store.create(path)).write, len(rows))
-                for path, rows in zip(paths, group, strict=True)
-            ]
-            for column, stored in sink.columns:
-                values = whole(column)
-                for writer, rows in zip(writers, group, strict=True):
-                    task.check_canceled()
-                    add_column(writer, stored, cols.take(values, rows))
-            for writer in writers:
-                writer.finish()
-        for path, writer, rows, (start, key_range) in zip(
-            paths, writers, group, described[first:], strict=False
-        ):
-            end = sink.grain.end_of(start)
-            files.append(
-                SegmentFile(path, writer.size, len(rows), start, end, writer.stats, *key_range)
-            )
-    task.output.rows = len(order)
-    return files
+
+def _whole(runs: Sequence[Batch], column: Column) -> pa.Array:
+    return cols.concat([run[column.name] for run in runs])
+
+
+def _plan_segments(work: WriteSegments, keys: dict[Column, pa.Array], name: str) -> list[_Planned]:
+    sink = work.sink
+    # Where the sort order continues the clustering, one sort both cuts and orders the segments.
+    continues = sink.sort_keys[: len(sink.cluster_keys)] == sink.cluster_keys
+    cut_keys = sink.sort_keys if continues else sink.cluster_keys
+    order = sort_order([keys[key] for key in (CHUNK, *cut_keys)], len(keys[CHUNK]))
+    chunks = cols.numbers(keys[CHUNK])[order]
+    planned = []
+    for number, (start, stop) in enumerate(_segment_spans(chunks, work.segments)):
+        rows = order[start:stop].astype(np.int32 if len(order) < 2**31 else np.int64)
+        key_range = _key_range(sink, keys, rows[[0, -1]])
+        if not continues:
+            rows = rows[sort_order([cols.take(keys[k], rows) for k in sink.sort_keys], len(rows))]
+        planned.append(
+            _Planned(f"{sink.prefix}{name}_{number}.seg", int(chunks[start]), rows, key_range)
+        )
+    return planned
+
+
+def _write(
+    sink: SegmentSink, values_of: Callable[[Column], pa.Array], planned: Sequence[_Planned]
+) -> list[SegmentFile]:
+    def add(column: Column, stored: StoredColumn) -> None:
+        values = values_of(column)
+        for writer, segment in zip(writers, planned, strict=True):
+            add_column(writer, stored, cols.take(values, segment.rows))
+
+    with ExitStack() as opened:
+        writers = [
+            SegmentWriter(opened.enter_context(sink.store.create(each.path)).write, len(each.rows))
+            for each in planned
+        ]
+        # Segments are few and large, so a load ends with idle cores that a second thread can use.
+        is_large = len(planned[0].rows) >= BATCH_ROWS
+        slow_first = sorted(sink.columns, key=lambda pair: pair[0].type in _FIXED_WIDTH)
+        with ThreadPoolExecutor(2 if is_large else 1) as threads:
+            list(threads.map(add, *zip(*slow_first, strict=True)))
+        for writer in writers:
+            writer.finish()
+    return [
+        SegmentFile(
+            each.path,
+            writer.size,
+            len(each.rows),
+            each.chunk,
+            sink.grain.end_of(each.chunk),
+            writer.stats,
+            *each.key_range,
+        )
+        for each, writer in zip(planned, writers, strict=True)
+    ]
 
 
 def _segment_spans(chunks: Vector, counts: Sequence[int]) -> Iterator[tuple[int, int]]:
@@ -131,9 +174,7 @@ def _segment_spans(chunks: Vector, counts: Sequence[int]) -> Iterator[tuple[int,
         yield from pairwise(start + (stop - start) * part // count for part in range(count + 1))
 
 
-def _key_range(
-    sink: SegmentSink, keys: dict[Column, pa.Array], ends: Vector
-) -> tuple[tuple[int, ...], tuple[Value, ...], tuple[Value, ...]]:
+def _key_range(sink: SegmentSink, keys: dict[Column, pa.Array], ends: Vector) -> _KeyRange:
     """The ids of the leading keys that the log can hold, and their first and last values."""
     stored = dict(sink.columns)
     ids, first, last = [], [], []

@@ -207,7 +207,6 @@ class RangeShuffle:
 @dataclass(frozen=True, slots=True)
 class WriteSegments:
     sink: SegmentSink
-    keys: tuple[Column, ...]  # That segments are cut by, after `CHUNK`.
     segments: tuple[int, ...]  # How many to make of each chunk that the task gets, in order.
 
 

@@ -26,6 +26,7 @@ class RunFile:
     path: str
     offset: int
     size: int
+    rows: int
     names: tuple[str, ...]  # Of the columns, whose ids count from 0.
 
 

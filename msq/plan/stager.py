@@ -81,10 +81,7 @@ class Stager:
 
     def write(self, plan: Plan, sink: SegmentSink) -> list[SegmentFile]:
         self._shared.clear()
-        # Cutting by the whole sort order, where it continues the clustering, saves a second sort.
-        continues = sink.sort_keys[: len(sink.cluster_keys)] == sink.cluster_keys
-        cut_keys = sink.sort_keys if continues else sink.cluster_keys
-        keys = tuple(SortKey(key) for key in (CHUNK, *cut_keys))
+        keys = tuple(SortKey(key) for key in (CHUNK, *(sink.cluster_keys or sink.sort_keys)))
         smallest = max(sink.rows_per_segment, self.sizing.load_task_rows(0))
         chunked = self.flow(plan).then(AssignChunks(sink), (*plan.fields, CHUNK))
         output = self.run(chunked, RangeShuffle(keys, smallest, MAX_SEGMENT_COLUMN_BYTES), plan)
@@ -95,7 +92,7 @@ class Stager:
         lines = _shares(output, [part.share for part in parts] or [None]).pipelines
         counts = [part.segments for part in parts] or [()]
         work = (
-            Work(line, WriteSegments(sink, cut_keys, segments))
+            Work(line, WriteSegments(sink, segments))
             for line, segments in zip(lines, counts, strict=True)
         )
         written = self._start(work, (), plan)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 
 import msgspec
@@ -19,49 +20,56 @@ from segments.types import SqlType
 _MAX_DECIMALS = 12
 
 
-class Encoder:
-    """Writes columns, one at a time, with no compression, index or statistics."""
+class Output:
+    """A file in the segment format, to which several threads may add columns."""
 
     def __init__(self, write: Callable[[bytes | memoryview], object], rows: int) -> None:
         self._write = write
+        self._lock = threading.Lock()
         self._footer = fmt.Footer(rows, {})
         self.size = 0
-        self._append(fmt.MAGIC)
+        self.append(fmt.MAGIC)
 
-    def add(self, column_id: int, sql_type: SqlType, column: pa.Array) -> fmt.Encoded:
-        encoded = self._column(sql_type, column)
-        stored = msgspec.msgpack.encode(fmt.Stored(sql_type, encoded))
-        self._footer.columns[column_id] = msgspec.Raw(stored)
-        return encoded
+    def append(self, data: bytes | memoryview) -> int:
+        """Gives the offset at which the bytes start."""
+        with self._lock:
+            self._write(data)
+            self.size += len(data)
+            return self.size - len(data)
+
+    def describe(self, column_id: int, stored: fmt.Stored) -> None:
+        self._footer.columns[column_id] = msgspec.Raw(msgspec.msgpack.encode(stored))
 
     def finish(self) -> None:
         footer = msgspec.msgpack.encode(self._footer)
         checksum = xxhash.xxh3_64_intdigest(footer)
-        self._append(footer)
-        self._append(fmt.TRAILER.pack(len(footer), checksum, fmt.FORMAT_VERSION, fmt.MAGIC))
+        self.append(footer)
+        self.append(fmt.TRAILER.pack(len(footer), checksum, fmt.FORMAT_VERSION, fmt.MAGIC))
 
-    def _append(self, data: bytes | memoryview) -> None:
-        self._write(data)
-        self.size += len(data)
+
+class Encoder:
+    """Writes a column's extents, with no compression or index."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
 
     def _extent(self, raw: Vector, worthwhile: float) -> fmt.Extent:
         data = self._compressed(raw, worthwhile)
-        extent = fmt.Extent(self.size, len(data), len(raw), xxhash.xxh3_64_intdigest(data))
-        self._append(data)
-        return extent
+        checksum = xxhash.xxh3_64_intdigest(data)
+        return fmt.Extent(self._output.append(data), len(data), len(raw), checksum)
 
     def _compressed(self, raw: Vector, worthwhile: float) -> bytes | memoryview:
         """Compression pays if it shrinks the bytes to the `worthwhile` share."""
         return raw.data
 
-    def _column(self, sql_type: SqlType, column: pa.Array) -> fmt.Encoded:
+    def column(self, sql_type: SqlType, column: pa.Array) -> fmt.Encoded:
         if column.null_count == len(column):
             return fmt.Encoded(None, None)
         valid = cols.validity(column)
         nulls = None if valid is None else self._integers(valid)
         if sql_type.element is not None:
             offsets, elements = cols.list_parts(column)
-            lengths, items = self._lengths(offsets), self._column(sql_type.element, elements)
+            lengths, items = self._lengths(offsets), self.column(sql_type.element, elements)
             return fmt.Encoded(fmt.Lists(lengths, items), nulls)
         if cols.is_dictionary(column) or cols.is_text(column):
             return fmt.Encoded(self._text_column(column, valid), nulls)

@@ -23,7 +23,7 @@ from segments.segment import format as fmt
 from segments.segment.bounds import as_floats, frames_of, zone_bounds
 from segments.segment.writer import SegmentWriter
 from segments.store import Store
-from segments.types import MULTI_VALUE, SqlType
+from segments.types import MULTI_VALUE, NULL, SqlType
 
 _EVERY_ROW = np.empty(0, np.int64)
 
@@ -102,14 +102,21 @@ class Segment:
         return self._decoded.columns.get(column_id)
 
     def read(
-        self, column_id: int, sql_type: SqlType, start: int, stop: int, picked: Vector | None = None
+        self,
+        column_id: int,
+        sql_type: SqlType | None,
+        start: int,
+        stop: int,
+        picked: Vector | None = None,
     ) -> pa.Array:
-        """The column as the table's type, which may be wider than the one stored here."""
+        """The column as stored, or as the table's type, which may be wider."""
         stored = self.stored(column_id)
         if stored is None:
-            return pa.nulls(stop - start if picked is None else len(picked), sql_type.arrow)
+            return pa.nulls(
+                stop - start if picked is None else len(picked), (sql_type or NULL).arrow
+            )
         column = self._column(stored.type, stored.column, start, stop, picked)
-        return column if stored.type == sql_type else _widened(column, sql_type)
+        return _widened(column, sql_type) if sql_type and sql_type != stored.type else column
 
     def zones(self, column_id: int, sql_type: SqlType) -> Zones | None:
         """What is known of the column in each block."""

@@ -17,7 +17,7 @@ from segments.metadata import ColumnStats
 from segments.packing import BLOCK_ROWS
 from segments.segment import format as fmt
 from segments.segment.bounds import block_bounds, column_stats
-from segments.segment.encoder import Encoder, nearest_valid
+from segments.segment.encoder import Encoder, Output, nearest_valid
 from segments.sorting import order_by_code, text_ranks
 from segments.types import MULTI_VALUE, VARCHAR, SqlType
 
@@ -26,23 +26,28 @@ _RARE_SHARE = 16  # Reading all codes is as fast as a bitmap for a value in over
 _MIN_ROWS_PER_BITMAP = 64
 
 
-class SegmentWriter(Encoder):
+class SegmentWriter(Output):
     def __init__(self, write: Callable[[bytes | memoryview], object], rows: int) -> None:
         super().__init__(write, rows)
         self.stats: dict[int, ColumnStats] = {}
-        # Of the column that is being added.
-        self._indexed = False
-        self._owners: Vector | None = None  # The row of each element of a multi-value string.
-        self._dictionary: pa.Array | None = None
 
-    def add(self, column_id: int, sql_type: SqlType, column: pa.Array) -> fmt.Encoded:
+    def add(self, column_id: int, sql_type: SqlType, column: pa.Array) -> None:
+        encoder = _IndexingEncoder(self, sql_type, column)
+        encoded = encoder.column(sql_type, column)
+        self.describe(column_id, fmt.Stored(sql_type, encoded))
+        self.stats[column_id] = column_stats(sql_type, column, encoded, encoder.dictionary)
+
+
+class _IndexingEncoder(Encoder):
+    """Serves one column."""
+
+    def __init__(self, output: Output, sql_type: SqlType, column: pa.Array) -> None:
+        super().__init__(output)
+        self.dictionary: pa.Array | None = None
         self._indexed = sql_type in (VARCHAR, MULTI_VALUE)
-        self._owners = self._dictionary = None
+        self._owners: Vector | None = None  # The row of each element of a multi-value string.
         if sql_type == MULTI_VALUE:
             self._owners = np.repeat(np.arange(len(column)), np.diff(cols.list_parts(column)[0]))
-        encoded = super().add(column_id, sql_type, column)
-        self.stats[column_id] = column_stats(sql_type, column, encoded, self._dictionary)
-        return encoded
 
     def _compressed(self, raw: Vector, worthwhile: float) -> bytes | memoryview:
         trial = raw[len(raw) // 2 :][:_LZ4_TRIAL_BYTES]
@@ -61,7 +66,7 @@ class SegmentWriter(Encoder):
                 texts.lows, texts.highs = block_bounds(filled)
             return texts
         codes, values = coded
-        self._dictionary = values
+        self.dictionary = values
         bitmaps = _bitmaps(codes, len(values), valid, self._owners) if self._indexed else None
         return fmt.Dictionary(
             self._integers(codes),

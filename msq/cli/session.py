@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import closing, redirect_stdout
 from typing import TYPE_CHECKING
 
 from msq import text_formats
@@ -22,25 +23,30 @@ _FORMATS = {
 
 
 def run_script(db: Connection, script: str, output_format: str) -> None:
-    display = _Bars() if sys.stderr.isatty() else _Log()
-    try:
+    rows = sys.stdout.buffer
+    # Ray prints its notices to standard output, where they would pass for rows.
+    with (
+        closing(_Bars() if sys.stderr.isatty() else _Log()) as display,
+        redirect_stdout(sys.stderr),
+    ):
         for result in db.run_script(script, progress=display.show):
             display.end(result.report.stages)
             if result.names:
-                sys.stdout.buffer.writelines(
-                    _FORMATS[output_format](result.schema, result.batches())
-                )
-                sys.stdout.buffer.flush()
+                rows.writelines(_FORMATS[output_format](result.schema, result.batches()))
+                rows.flush()
             for warning in result.report.warnings:
                 print(f"Warning: {warning}", file=sys.stderr)
             print(_summary(result), file=sys.stderr)
-    finally:
-        display.end(())
 
 
 def _summary(result: Result) -> str:
     report = result.report
     facts = [report.message.rstrip(".") or _count(result.row_count, "row")]
+    if report.rows_written or report.segments_written:
+        segments = _count(report.segments_written, "segment")
+        facts.append(f"wrote {_count(report.rows_written, 'row')} in {segments}")
+    if report.rows_removed:
+        facts.append(f"removed {_count(report.rows_removed, 'row')}")
     if report.segments_total:
         facts.append(f"read {report.segments_read:,} of {_count(report.segments_total, 'segment')}")
     if report.rows_rejected:
@@ -70,6 +76,9 @@ class _Log:
     def end(self, stages: Sequence[StageReport]) -> None:
         if self._tenths:
             self.show(stages)
+        self.close()
+
+    def close(self) -> None:
         self._tenths = {}
 
 
@@ -97,6 +106,10 @@ class _Bars:
     def end(self, stages: Sequence[StageReport]) -> None:
         if self._progress:
             self.show(stages)
+        self.close()
+
+    def close(self) -> None:
+        if self._progress:
             self._progress.stop()
         self._progress = None
 

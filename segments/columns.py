@@ -6,7 +6,7 @@ that no row uses. The elements of a list are never dictionary-encoded.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from segments.kernel import Vector, copy_bytes, leaf_kernel, prefetch
 from segments.types import SqlType, Value
 
 _T = TypeVar("_T")
+Flags: TypeAlias = Vector | pa.Buffer  # A bool for each row, or Arrow's bitmap of them.
 
 DICTIONARY = pa.dictionary(pa.int32(), pa.large_string())
 _NO_BYTES = pa.py_buffer(b"")
@@ -53,8 +54,10 @@ def _bits(buffer: pa.Buffer | None, start: int, count: int) -> Vector:
     return np.unpackbits(packed, count=start % 8 + count, bitorder="little")[start % 8 :].view(bool)
 
 
-def _bitmap(flags: Vector | None) -> pa.Buffer | None:
-    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+def _bitmap(flags: Flags | None) -> pa.Buffer | None:
+    if isinstance(flags, np.ndarray):
+        return pa.py_buffer(np.packbits(flags, bitorder="little"))
+    return flags
 
 
 def numbers(column: pa.Array) -> Vector:
@@ -81,7 +84,7 @@ def truth(column: pa.Array) -> Vector:
     return numbers(column) if valid is None else numbers(column) & valid
 
 
-def from_numbers(values: Vector, kind: pa.DataType, valid: Vector | None = None) -> pa.Array:
+def from_numbers(values: Vector, kind: pa.DataType, valid: Flags | None = None) -> pa.Array:
     if kind == pa.bool_():
         data = _bitmap(values)
     else:
@@ -89,7 +92,7 @@ def from_numbers(values: Vector, kind: pa.DataType, valid: Vector | None = None)
     return pa.Array.from_buffers(kind, len(values), [_bitmap(valid), data])
 
 
-def from_codes(codes: Vector, dictionary: pa.Array, valid: Vector | None = None) -> pa.Array:
+def from_codes(codes: Vector, dictionary: pa.Array, valid: Flags | None = None) -> pa.Array:
     indices = from_numbers(codes, pa.int32(), valid)
     return pa.DictionaryArray.from_arrays(indices, dictionary, safe=False)
 
@@ -114,7 +117,7 @@ def text_parts(column: pa.Array) -> tuple[Vector, Vector]:
 
 
 def from_text_parts(
-    offsets: Vector, data: Vector, valid: Vector | None = None, kind: pa.DataType | None = None
+    offsets: Vector, data: Vector, valid: Flags | None = None, kind: pa.DataType | None = None
 ) -> pa.Array:
     buffers = [_bitmap(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(kind or pa.large_string(), len(offsets) - 1, buffers)
@@ -128,7 +131,7 @@ def list_parts(column: pa.Array) -> tuple[Vector, pa.Array]:
     return offsets - offsets[0], column.flatten()
 
 
-def from_list_parts(offsets: Vector, elements: pa.Array, valid: Vector | None = None) -> pa.Array:
+def from_list_parts(offsets: Vector, elements: pa.Array, valid: Flags | None = None) -> pa.Array:
     elements = decoded(elements)
     buffers = [_bitmap(valid), pa.py_buffer(np.ascontiguousarray(offsets, np.int64))]
     kind = pa.large_list(elements.type)

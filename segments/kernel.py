@@ -196,3 +196,37 @@ def count_ones(typing: Any, word: Any) -> Any:
         return builder.ctpop(args[0])
 
     return types.int64(types.uint64), emit
+
+
+@_Operation
+def store_fields(
+    typing: Any, out: Any, at: Any, words: Any, shifts: Any, mask: Any, low: Any, step: Any
+) -> Any:
+    """`out[at + i] = low + step * (word >> shifts[i] & mask)` for each shift, as one vector.
+
+    `words` and `shifts` are tuples of uint64s. Each word serves an equal run of the shifts.
+    """
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes, int32 = len(shifts), ir.IntType(32)
+
+        def spread(values: list[Any]) -> Any:
+            vector = ir.Constant(ir.VectorType(ir.IntType(64), lanes), None)
+            for lane in range(lanes):
+                value = values[lane * len(values) // lanes]
+                vector = builder.insert_element(vector, value, int32(lane))
+            return vector
+
+        fields = builder.lshr(*(spread(cgutils.unpack_tuple(builder, arg)) for arg in args[2:4]))
+        for apply, operand in ((builder.and_, 4), (builder.mul, 6), (builder.add, 5)):
+            fields = apply(fields, spread([args[operand]]))
+        stored = ir.VectorType(ir.IntType(out.dtype.bitwidth), lanes)
+        fields = fields if stored == fields.type else builder.trunc(fields, stored)
+        address = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
+        builder.store(fields, builder.bitcast(address, stored.as_pointer()), align=1)
+
+    word = types.uint64
+    return types.void(out, types.int64, words, shifts, word, word, word), emit

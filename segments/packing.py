@@ -8,9 +8,11 @@ import numpy as np
 
 from segments.kernel import (
     Vector,
+    copy_bytes,
     inline_kernel,
     leaf_kernel,
     load_word,
+    store_fields,
     store_word,
     trailing_zeros,
 )
@@ -135,12 +137,61 @@ def unpack(frames: Vector, packed: Vector, start: int, rows: Vector, out: Vector
         else:
             part = out[max(first, 0) : max(first + BLOCK_ROWS, 0)]
             skipped = max(-first, 0) * bits
-            if bits == 0:
-                for row in range(len(part)):
-                    part[row] = np.int64(low)
-            else:
-                for row in range(len(part)):
-                    bit = skipped + row * bits
-                    word = load_word(packed, at + (bit >> 3)) >> np.uint64(bit & 7)
-                    part[row] = np.int64(low + step * (word & mask))
+            whole = 0
+            if skipped & 7 == 0:
+                whole = _unpack_eights(packed, at + (skipped >> 3), bits, mask, low, step, part)
+            for row in range(whole, len(part)):
+                bit = skipped + row * bits
+                word = load_word(packed, at + (bit >> 3)) >> np.uint64(bit & 7)
+                part[np.uint64(row)] = np.int64(low + step * (word & mask))
         at += BLOCK_ROWS // 8 * bits
+
+
+@inline_kernel
+def _shifts(bits: int, run: int) -> tuple[np.uint64, ...]:
+    """Where eight values lie, if each run of them is in a word loaded from its first byte."""
+    return (
+        _shift(0, bits, run), _shift(1, bits, run), _shift(2, bits, run), _shift(3, bits, run),
+        _shift(4, bits, run), _shift(5, bits, run), _shift(6, bits, run), _shift(7, bits, run),
+    )  # fmt: skip
+
+
+@inline_kernel
+def _shift(value: int, bits: int, run: int) -> np.uint64:
+    return np.uint64(value * bits - ((value & -run) * bits & -8))
+
+
+@inline_kernel
+def _unpack_eights(
+    packed: Vector, at: int, bits: int, mask: np.uint64, low: np.uint64, step: np.uint64,
+    out: Vector,
+) -> int:  # fmt: skip
+    """Eight values fill `bits` bytes, and are unpacked at once. Gives how many rows are done."""
+    if bits > 29:  # Two values, from an odd place in a byte, would not fit in a word.
+        return 0
+    shifts = _shifts(bits, 8 if bits <= 8 else 2)
+    for row in range(0, len(out) & -8, 8):
+        first = load_word(packed, at)
+        if bits <= 8:
+            store_fields(out, row, (first,), shifts, mask, low, step)
+        else:
+            second, third = load_word(packed, at + (bits >> 2)), load_word(packed, at + (bits >> 1))
+            words = first, second, third, load_word(packed, at + (3 * bits >> 2))
+            store_fields(out, row, words, shifts, mask, low, step)
+        at += bits
+    return len(out) & -8
+
+
+@leaf_kernel
+def unpack_flags(frames: Vector, packed: Vector, start: int, bitmap: Vector) -> None:
+    """Fill a bitmap with values of 0 and 1, from a `start` that is a multiple of eight."""
+    at = 0
+    for block in range(len(frames)):
+        first = (block * BLOCK_ROWS - start) // 8
+        part = bitmap[max(first, 0) : max(first + BLOCK_ROWS // 8, 0)]
+        if frames[block, 2]:
+            copy_bytes(part, 0, packed, at + max(-first, 0), len(part))
+            at += BLOCK_ROWS // 8
+        else:
+            for byte in range(len(part)):
+                part[byte] = 255 * frames[block, 0]

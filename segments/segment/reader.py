@@ -18,12 +18,12 @@ from segments.conditions import Zones
 from segments.errors import Error
 from segments.kernel import Vector
 from segments.metadata import SegmentFile
-from segments.packing import BLOCK_ROWS, highs, unpack
+from segments.packing import BLOCK_ROWS, highs, unpack, unpack_flags
 from segments.segment import format as fmt
 from segments.segment.bounds import as_floats, frames_of, zone_bounds
 from segments.segment.writer import SegmentWriter
 from segments.store import Store
-from segments.types import MULTI_VALUE, NULL, SqlType
+from segments.types import BOOLEAN, MULTI_VALUE, NULL, SqlType
 
 _EVERY_ROW = np.empty(0, np.int64)
 
@@ -168,10 +168,11 @@ class Segment:
         count, kind = stop - start if picked is None else len(picked), sql_type.arrow
         if encoded.values is None or not count:
             return pa.nulls(count, kind)
-        valid = None
-        if encoded.valid is not None:
-            valid = self._integers(encoded.valid, start, stop, picked, np.int32) != 0
+        valid = encoded.valid and self._flags(encoded.valid, start, stop, picked)
         match encoded.values:
+            case fmt.Integers() as integers if sql_type == BOOLEAN:
+                flags = self._flags(integers, start, stop, picked)
+                return pa.Array.from_buffers(kind, count, [valid, flags])
             case fmt.Integers() as integers:
                 dtype = np.int64 if kind.bit_width == 64 else np.int32
                 values = self._integers(integers, start, stop, picked, dtype)
@@ -202,7 +203,7 @@ class Segment:
         self, integers: fmt.Integers, start: int, stop: int, picked: Vector | None, dtype: type
     ) -> Vector:
         out: Vector = np.empty(stop - start if picked is None else len(picked), dtype)
-        frames, done = frames_of(integers), 0
+        done = 0
         for page in range(start // fmt.PAGE_ROWS, -(-stop // fmt.PAGE_ROWS)):
             first = page * fmt.PAGE_ROWS
             end = min(first + fmt.PAGE_ROWS, stop) - start
@@ -212,10 +213,25 @@ class Segment:
                 end = len(picked) if start + end == stop else int(picked.searchsorted(end))
                 rows, origin = picked[done:end], start - first
             if end > done:
-                page_frames = frames[page * fmt.PAGE_BLOCKS : (page + 1) * fmt.PAGE_BLOCKS]
-                unpack(page_frames, self._extent(integers.pages[page]), origin, rows, out[done:end])
+                unpack(*self._page(integers, page), origin, rows, out[done:end])
             done = end
         return out
+
+    def _flags(
+        self, integers: fmt.Integers, start: int, stop: int, picked: Vector | None
+    ) -> pa.Buffer:
+        """Zeros and ones as a bitmap, which is how the blocks that hold both are packed."""
+        if picked is not None or start % 8:
+            flags = self._integers(integers, start, stop, picked, np.int32) != 0
+            return pa.py_buffer(np.packbits(flags, bitorder="little"))
+        bitmap = np.empty(-(-(stop - start) // 8), np.uint8)
+        for page in range(start // fmt.PAGE_ROWS, -(-stop // fmt.PAGE_ROWS)):
+            unpack_flags(*self._page(integers, page), start - page * fmt.PAGE_ROWS, bitmap)
+        return pa.py_buffer(bitmap)
+
+    def _page(self, integers: fmt.Integers, page: int) -> tuple[Vector, Vector]:
+        frames = frames_of(integers)[page * fmt.PAGE_BLOCKS : (page + 1) * fmt.PAGE_BLOCKS]
+        return frames, self._extent(integers.pages[page])
 
     def _offsets(self, rows: fmt.Lengths, start: int, stop: int) -> Vector:
         block, skipped = divmod(start, BLOCK_ROWS)

@@ -52,13 +52,13 @@ def _tables(side: BuildSide, task: TaskContext) -> Iterator[tuple[JoinTable, boo
     """The build side in parts that fit the budget, each with whether it is the last."""
     if side.id is not None:
         whole = read_runs(side.rows, task)
-        yield task.shared.get(side.id, lambda: JoinTable(list(whole), side, task)), True
+        yield task.shared.get(side.id, lambda: JoinTable(list(whole), side, task.evaluator)), True
         return
     rows = math.ceil(task.budget / 3 / _TABLE_BYTES_PER_ROW)
     parts = groups_of(read_runs(side.rows, task), rows, task.budget / 3)
     part: list[Batch] | None = next(parts, [])
     while part is not None:
-        table = JoinTable(part, side, task)
+        table = JoinTable(part, side, task.evaluator)
         part = next(parts, None)
         yield table, part is None
 
@@ -73,13 +73,12 @@ def _probe(
 ) -> Iterator[Batch]:
     """Give the matching pairs, and note which rows of either side had a match."""
     join = step.join
-    keys = task.evaluator.evaluate_all([key.left for key in join.keys], batch)
-    groups = table.find(keys, batch.rows)
-    if join.kind in _TESTS_EXISTENCE and join.condition == TRUE:
-        matched |= groups >= 0
+    settled = matched if join.kind in _TESTS_EXISTENCE else None
+    if settled is not None and join.condition == TRUE:
+        matched |= table.has_key(batch, task.evaluator)
         return
     tested = columns_in(join.condition)
-    for probe, build in table.pairs(groups):
+    for probe, build in table.pairs(batch, task.evaluator, settled):
         task.check_canceled()
         if join.condition != TRUE and len(probe):
             pairs = _paired(tested, batch, probe, table.rows, build)

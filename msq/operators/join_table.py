@@ -3,72 +3,142 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
-from msq.operators.context import TaskContext
+from msq.functions import Evaluator
+from msq.operators.join_bounds import BoundedRows
+from msq.plan.nodes import JoinKey
 from msq.plan.physical import BuildSide
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
+from segments.errors import Error
 from segments.kernel import Vector, leaf_kernel
 from segments.keys import KeyIndex
 from segments.sorting import order_by_code
 
+_FEW_CANDIDATES = 16  # For each probe row. Testing so many costs less than searching among them.
+
 
 class JoinTable:
-    def __init__(self, batches: Sequence[Batch], side: BuildSide, task: TaskContext) -> None:
+    """Tasks share a table, so each passes its own evaluator."""
+
+    def __init__(self, batches: Sequence[Batch], side: BuildSide, evaluator: Evaluator) -> None:
         types = {field.name: field.type for field in side.rows.fields}
         self.rows = Batch.concat(batches) if batches else Batch.empty(types)
-        self._nulls_equal = side.nulls_equal
-        self._index = KeyIndex(task.evaluator.evaluate_all(side.keys, self.rows), self.rows.rows)
+        self._lookups = [_Lookup(self.rows, keys, side, evaluator) for keys in side.lookups]
 
-    def find(self, keys: Sequence[pa.Array], rows: int) -> Vector:
+    def has_key(self, batch: Batch, evaluator: Evaluator) -> Vector:
+        [lookup] = self._lookups
+        return lookup.find(batch, evaluator) >= 0
+
+    def pairs(
+        self, batch: Batch, evaluator: Evaluator, settled: Vector | None
+    ) -> Iterator[tuple[Vector, Vector]]:
+        """The probe and build rows that may match, each pair once, in pieces in probe order.
+
+        The caller may mark rows in `settled` as it goes, and is then spared most of their pairs.
+        """
+        earlier: list[tuple[Vector, Vector]] = []
+        for lookup in self._lookups:
+            groups = lookup.find(batch, evaluator)
+            for probe, build in lookup.pairs(batch, groups, evaluator, settled):
+                for probe_groups, build_groups in earlier:
+                    new = probe_groups[probe] != build_groups[build]
+                    probe, build = probe[new], build[new]
+                yield probe, build
+            earlier.append((groups, lookup.groups.ids))
+
+
+class _Lookup:
+    def __init__(
+        self, rows: Batch, keys: Sequence[JoinKey], side: BuildSide, evaluator: Evaluator
+    ) -> None:
+        self._rows, self._keys, self._bounds = rows, keys, side.bounds
+        self._index = KeyIndex(evaluator.evaluate_all((key.right for key in keys), rows), rows.rows)
+        self.groups = self._index.groups
+
+    def find(self, batch: Batch, evaluator: Evaluator) -> Vector:
         """Each probe row's group of build rows, or -1."""
-        groups = self._index.lookup(keys, rows)
-        for key, nulls_equal in zip(keys, self._nulls_equal, strict=True):
-            if not nulls_equal and (valid := cols.validity(key)) is not None:
+        if not self._rows.rows:  # Then a key that can fail is not computed.
+            return np.full(batch.rows, -1)
+        columns = evaluator.evaluate_all((key.left for key in self._keys), batch)
+        groups = self._index.lookup(columns, batch.rows)
+        for key, column in zip(self._keys, columns, strict=True):
+            if not key.nulls_equal and (valid := cols.validity(column)) is not None:
                 groups[~valid] = -1
         return groups
 
-    def pairs(self, groups: Vector) -> Iterator[tuple[Vector, Vector]]:
-        """The probe and build rows with equal keys, in probe order, a bounded number at a time."""
-        if self._index.groups.count == self.rows.rows:  # Then each group's number is its row's.
-            probe = np.flatnonzero(groups >= 0)
-            yield probe, groups if len(probe) == len(groups) else groups[probe]
+    def pairs(
+        self, batch: Batch, groups: Vector, evaluator: Evaluator, settled: Vector | None
+    ) -> Iterator[tuple[Vector, Vector]]:
+        probe = np.flatnonzero(groups >= 0)
+        groups = groups if len(probe) == len(groups) else groups[probe]
+        if self.groups.count == self._rows.rows:  # Then each group's number is its row's.
+            yield probe, groups
             return
         order, offsets = self._rows_by_group
-        row = skip = 0
-        while row < len(groups):
-            probe, build = np.empty(BATCH_ROWS, np.int64), np.empty(BATCH_ROWS, np.int64)
-            count, row, skip = _next_pairs(groups, order, offsets, row, skip, probe, build)
-            yield probe[:count], build[:count]
+        starts, stops = offsets[groups], offsets[1:][groups]
+        many = self._bounds and (stops - starts).sum() > _FEW_CANDIDATES * len(probe)
+        if many and (bounded := self._bounded_rows):
+            # If a bound fails on some row, only the condition can tell whether it is reached.
+            with suppress(Error):
+                limits = evaluator.evaluate_all((bound.probe for bound in self._bounds), batch)
+                bounded.narrow([cols.take(each, probe) for each in limits], groups, starts, stops)
+                order = bounded.order
+        if settled is None:
+            yield from _spanned(probe, starts, stops, order)
+            return
+        width = _FEW_CANDIDATES
+        while len(left := np.flatnonzero((starts < stops) & ~settled[probe])):
+            probe, starts, stops = probe[left], starts[left], stops[left]
+            yield from _spanned(probe, starts, np.minimum(starts + width, stops), order)
+            starts, width = starts + width, 2 * width
 
     @cached_property
     def _rows_by_group(self) -> tuple[Vector, Vector]:
-        return order_by_code(self._index.groups.ids, self._index.groups.count)
+        return order_by_code(self.groups.ids, self.groups.count)
+
+    @cached_property
+    def _bounded_rows(self) -> BoundedRows | None:
+        try:
+            values = Evaluator().evaluate_all((bound.build for bound in self._bounds), self._rows)
+        except Error:
+            return None
+        return BoundedRows(self._bounds, values, self.groups.ids)
+
+
+def _spanned(
+    rows: Vector, starts: Vector, stops: Vector, order: Vector
+) -> Iterator[tuple[Vector, Vector]]:
+    """Each row with each build row in its span of `order`, a bounded number at a time."""
+    at = skip = 0
+    while at < len(rows):
+        probe, build = np.empty(BATCH_ROWS, np.int64), np.empty(BATCH_ROWS, np.int64)
+        count, at, skip = _next_pairs(rows, starts, stops, order, at, skip, probe, build)
+        yield probe[:count], build[:count]
 
 
 @leaf_kernel
 def _next_pairs(
-    groups: Vector,
+    rows: Vector,
+    starts: Vector,
+    stops: Vector,
     order: Vector,
-    offsets: Vector,
-    row: int,
+    at: int,
     skip: int,
     probe: Vector,
     build: Vector,
 ) -> tuple[int, int, int]:
-    """Fill the buffers, from the `skip`th match of `row`. Gives the count, and where to resume."""
+    """Fill the buffers from the `skip`th pair of span `at`. Gives the count and where to resume."""
     count = 0
-    while row < len(groups):
-        group = groups[row]
-        if group >= 0:
-            for at in range(offsets[group] + skip, offsets[group + 1]):
-                if count == len(probe):
-                    return count, row, at - offsets[group]
-                probe[count], build[count] = row, order[at]
-                count += 1
-        row, skip = row + 1, 0
-    return count, row, 0
+    while at < len(rows):
+        for place in range(starts[at] + skip, stops[at]):
+            if count == len(probe):
+                return count, at, place - starts[at]
+            probe[count], build[count] = rows[at], order[place]
+            count += 1
+        at, skip = at + 1, 0
+    return count, at, 0

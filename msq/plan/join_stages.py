@@ -11,6 +11,7 @@ from msq.functions import can_fail
 from msq.plan.estimates import Estimate, estimate
 from msq.plan.expr import Call, Literal
 from msq.plan.flow import Flow, detached
+from msq.plan.join_lookups import bounds_of, lookups_of
 from msq.plan.nodes import Fields, Join, JoinKey, JoinKind, Plan
 from msq.plan.partitions import bucket_bytes, even_spans, split_runs
 from msq.plan.physical import (
@@ -113,8 +114,7 @@ def _mirrored(keys: Sequence[JoinKey]) -> tuple[JoinKey, ...]:
 
 
 def _build_side(join: Join, rows: RunInput, id: int | None = None) -> BuildSide:
-    keys = tuple(key.right for key in join.keys)
-    return BuildSide(rows, keys, tuple(key.nulls_equal for key in join.keys), id)
+    return BuildSide(rows, lookups_of(join), tuple(bounds_of(join)), id)
 
 
 def _partitions(

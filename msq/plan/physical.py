@@ -13,6 +13,7 @@ from msq.plan.nodes import (
     Fields,
     Filter,
     Join,
+    JoinKey,
     Limit,
     Project,
     Read,
@@ -109,12 +110,22 @@ class KeyFilter:
 
 
 @dataclass(frozen=True, slots=True)
+class Bound:
+    """An inequality of a join: the probe row's value is a limit to the build row's."""
+
+    probe: Expr
+    build: Expr
+    is_upper: bool
+    strict: bool
+
+
+@dataclass(frozen=True, slots=True)
 class BuildSide:
     """The rows of a join's hash table. One with an id is whole, and is built once a worker."""
 
     rows: RunInput
-    keys: tuple[Expr, ...]
-    nulls_equal: tuple[bool, ...]
+    lookups: tuple[tuple[JoinKey, ...], ...]  # Matching rows agree in one of these sets of keys.
+    bounds: tuple[Bound, ...]
     id: int | None = None
 
 

@@ -83,7 +83,7 @@ def _parts(predicate: Expr) -> Iterator[Expr]:
 
 def _null_safe_equalities(predicate: Expr) -> Iterator[Expr]:
     """The join keys hidden in `a = b OR (a IS NULL AND b IS NULL)`."""
-    branches = _disjuncts(predicate)
+    branches = disjuncts(predicate)
     for equal, missing in (branches, branches[::-1]) if len(branches) == 2 else ():
         tests = (part for part in conjuncts(missing) if isinstance(part, Call))
         nulls = {arg for test in tests if test.function == "IS NULL" for arg in test.args}
@@ -95,9 +95,9 @@ def _null_safe_equalities(predicate: Expr) -> Iterator[Expr]:
                         yield Call("IS NOT DISTINCT FROM", sides, BOOLEAN)
 
 
-def _disjuncts(predicate: Expr) -> list[Expr]:
+def disjuncts(predicate: Expr) -> list[Expr]:
     if isinstance(predicate, Call) and predicate.function == "OR":
-        return [part for arg in predicate.args for part in _disjuncts(arg)]
+        return [part for arg in predicate.args for part in disjuncts(arg)]
     return [predicate]
 
 
@@ -110,7 +110,7 @@ def disjunction(predicates: Iterable[Expr]) -> Expr:
 
 def _factored(predicate: Expr) -> list[Expr]:
     """`(a AND b) OR (a AND c)` as `a` and `b OR c`."""
-    branches = [conjuncts(branch) for branch in _disjuncts(predicate)]
+    branches = [conjuncts(branch) for branch in disjuncts(predicate)]
     common = set(branches[0])
     for branch in branches[1:]:
         common.intersection_update(branch)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ingest.bad_rows import check_total
+from ingest.errors import NeedsWiderTypes
 from msq.cluster.faults import NeedsCluster
 from msq.cluster.pool import Pool
 from msq.cluster.scheduler import Attempt, Schedule
@@ -53,6 +54,7 @@ class PlanRunner:
         self._max_values = max_values
         self._stager = Stager(session, self._sizing, self._pretend if pretend else self._run_stage)
         self._rejects: list[Batch] = []
+        self._warnings: dict[str, bool] = {}
         self.needs_release = False  # Whether any worker may hold something for the statement.
         self.scans = self._stager.scans
         self.stages: list[Stage] = []
@@ -73,6 +75,10 @@ class PlanRunner:
 
     def rejects(self) -> list[Batch]:
         return self._rejects
+
+    def warnings(self) -> tuple[str, ...]:
+        settled = dict.fromkeys(self.scans.warnings, True) | self._warnings
+        return tuple(text for text, holds in settled.items() if holds)
 
     def check_canceled(self) -> None:
         if self._stop.is_set():
@@ -99,10 +105,13 @@ class PlanRunner:
         tasks = self._run_tasks(stage)
         self.needs_release = held_before or any(task.leaves_state for task in tasks)
         self._rejects += [task.rejects for task in tasks if task.rejects]
+        self._warnings |= {text: holds for task in tasks for text, holds in task.warnings.items()}
         check_total(self._rejects, self._session.settings.max_parse_exceptions)
         rows = sum(task.rows for task in tasks)
         size = sum(task.column_bytes.total() for task in tasks)
         seconds = [task.seconds for task in tasks]
+        share = self._sizing.output_share(len(tasks))
+        overflow = sum(max(sum(run.bytes for run in task.runs) - share, 0) for task in tasks)
         self.reports[-1] = replace(
             self.reports[-1],
             tasks_done=len(tasks),
@@ -110,14 +119,16 @@ class PlanRunner:
             bytes=size,
             seconds=time.perf_counter() - started,
             skew=max(seconds) * len(seconds) / sum(seconds),
-            spilled_bytes=sum(task.spilled_bytes for task in tasks),
+            spilled_bytes=overflow + sum(task.spilled_bytes for task in tasks),
             nodes=len({task.node for task in tasks}),
         )
         return StageOutput(stage.number, stage.fields, tasks, rows, size)
 
     def _run_tasks(self, stage: Stage) -> tuple[TaskOutput, ...]:
-        schedule = Schedule(range(len(stage.work)), self._sizing.workers)
+        order = sorted(range(len(stage.work)), key=lambda task: -stage.work[task].pipeline.weight)
+        schedule = Schedule(order, self._sizing.workers)
         running: dict[Future[TaskOutput], Attempt] = {}
+        need: NeedsWiderTypes | None = None
         while not schedule.is_over:
             for attempt in schedule.launches():
                 running[self._pool.start(attempt.worker, self._task(stage, attempt))] = attempt
@@ -125,26 +136,32 @@ class PlanRunner:
                 attempt, fault = running.pop(future), future.exception()
                 if fault is None and not self._stop.is_set():
                     schedule.finished(attempt, future.result())
+                elif isinstance(fault, NeedsWiderTypes) and not self._stop.is_set():
+                    # The other tasks go on, so that the next try has the needs of them all.
+                    need = fault
+                    need.add_to(self._session.widened)
+                    schedule.finished(attempt, TaskOutput())
                 else:
                     schedule.failed(attempt, fault or canceled())
             if schedule.failure is not None:
                 self._pool.stop(self._session.statement_id)
             if not schedule.is_over:
                 self.reports[-1] = replace(self.reports[-1], tasks_done=len(schedule.outputs))
+        if need is not None and not self._stop.is_set():
+            raise need
         if schedule.failure is not None:
             raise schedule.failure
         return tuple(schedule.outputs[task] for task in range(len(stage.work)))
 
     def _task(self, stage: Stage, attempt: Attempt) -> Task:
-        sizing = self._sizing
-        share = sizing.room * sizing.workers // len(stage.work)
+        share = self._sizing.output_share(len(stage.work))
         return Task(
             self._session.statement_id,
             stage.number,
             f"{stage.number}_{attempt.task}_{attempt.number}",
             stage.work[attempt.task],
             stage.key_filters,
-            sizing.budget,
+            self._sizing.budget,
             share if self._pool.capacity.shares_memory else min(share, _INLINE_BYTES),
             self._session.settings.max_parse_exceptions,
         )

@@ -16,6 +16,7 @@ from msq.operators.shuffle_write import spilled
 from msq.plan.expr import TRUE, columns_in
 from msq.plan.nodes import JoinKind
 from msq.plan.physical import BuildSide, Gather, HashJoin, RunInput
+from msq.plan.rules.joins import KEEPS_RIGHT
 from segments import columns as cols
 from segments.batch import Batch
 from segments.errors import Error
@@ -23,7 +24,6 @@ from segments.kernel import Vector
 
 _TESTS_EXISTENCE = (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK)
 _KEEPS_PROBE_ROWS = (JoinKind.LEFT, JoinKind.FULL, JoinKind.SINGLE)
-_KEEPS_BUILD_ROWS = (JoinKind.RIGHT, JoinKind.FULL)
 _TABLE_BYTES_PER_ROW = 64
 
 
@@ -34,7 +34,7 @@ def hash_join(step: HashJoin, batches: Iterable[Batch], task: TaskContext) -> It
     for table, last in _tables(step.build, task):
         if not last and replay is None:
             replay = RunInput(tuple(spilled(batches, Gather(), task).runs), step.join.left.fields)
-        used = np.zeros(table.rows.rows, bool) if kind in _KEEPS_BUILD_ROWS else None
+        used = np.zeros(table.rows.rows, bool) if kind in KEEPS_RIGHT else None
         for number, batch in enumerate(read_runs(replay, task) if replay else batches):
             matched = earlier_matches.pop(number, None)
             matched = np.zeros(batch.rows, bool) if matched is None else matched

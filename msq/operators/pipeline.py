@@ -8,6 +8,7 @@ from msq.operators.buffering import coalesced
 from msq.operators.context import TaskContext
 from msq.operators.filter import RowFilter
 from msq.operators.join import hash_join
+from msq.operators.key_parts import parts_by_key
 from msq.operators.shuffle_read import read_lazily, read_runs
 from msq.operators.shuffle_write import write_runs
 from msq.operators.sort import sort
@@ -82,7 +83,9 @@ def _apply(step: physical.Step, batches: Iterator[Batch], task: TaskContext) -> 
             larger = coalesced(batches, _SMALL_BATCH_ROWS, task.budget / 8)
             return aggregate.partial(step.aggregate, larger, task.budget)
         case physical.FinalAggregate():
-            return aggregate.final(step.aggregate, batches)
+            node, fields = step.aggregate, aggregate.state_fields(step.aggregate)
+            parts = parts_by_key(batches, fields, fields[: len(node.keys)], task)
+            return (batch for part in parts for batch in aggregate.final(node, part))
         case physical.SortRows():
             return sort(step, batches, task)
         case physical.AssignChunks():

@@ -21,6 +21,7 @@ _SHUFFLE_TASK_ROWS = 1 << 22
 _LOAD_TASK_ROWS = 1 << 20
 _USUAL_ROW_BYTES = 32
 _MIN_SPILL_ROWS = 1 << 10
+_MOST_SLICES = 64  # Of a run. Finding more costs more than a second pass over its rows.
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +30,11 @@ class Flow:
 
     pipelines: tuple[Pipeline, ...]
     fields: Fields
+    table_bytes: int = 0  # Of the broadcast joins among its steps.
 
     def then(self, step: Step, fields: Fields | None = None) -> Flow:
         extended = tuple(replace(line, steps=(*line.steps, step)) for line in self.pipelines)
-        return Flow(extended, self.fields if fields is None else fields)
+        return Flow(extended, self.fields if fields is None else fields, self.table_bytes)
 
 
 def detached(node: _Node) -> _Node:
@@ -60,12 +62,17 @@ class Sizing:
         """The bytes that one operator may hold; it needs a few times that to work on them."""
         return max(self.budget // 4, 1)
 
+    def output_share(self, tasks: int) -> int:
+        """The bytes of its output that each task of a stage has memory for."""
+        return self.room * self.workers // tasks
+
     def scan_tasks(self, rows: int) -> int:
         return self._tasks(rows, _SCAN_TASK_ROWS)
 
-    def partitions(self, size: Estimate | StageOutput) -> int:
-        """For an operator that holds its whole input."""
+    def partitions(self, size: Estimate | StageOutput, splits_further: bool = True) -> int:
+        """For an operator that holds its whole input, or `splits_further` what does not fit."""
         by_memory = min(math.ceil(size.bytes / self.room), max(size.rows // _MIN_SPILL_ROWS, 8))
+        by_memory = min(by_memory, _MOST_SLICES) if splits_further else by_memory
         work = size.rows if self.rows_per_task else max(size.rows, size.bytes // _USUAL_ROW_BYTES)
         return max(self._tasks(work, _SHUFFLE_TASK_ROWS), by_memory)
 

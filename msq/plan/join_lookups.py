@@ -26,9 +26,9 @@ def lookups_of(join: Join) -> tuple[tuple[JoinKey, ...], ...]:
         left = names_of(join.left)
         for part in conjuncts(join.condition):
             branches = tuple(tuple(_keys(branch, left)) for branch in disjuncts(part))
-            if 1 < len(branches) <= _MOST_LOOKUPS and all(branches):
-                if any(TRUE not in (key.left, key.right) for keys in branches for key in keys):
-                    return branches
+            equates = any(TRUE not in (key.left, key.right) for keys in branches for key in keys)
+            if equates and all(branches) and len(branches) <= _MOST_LOOKUPS:
+                return branches
     return (join.keys,)
 
 

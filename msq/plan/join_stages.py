@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from msq.functions import can_fail
 from msq.plan.estimates import Estimate, estimate
 from msq.plan.expr import Call, Literal
-from msq.plan.flow import Flow, detached
+from msq.plan.flow import Flow, detached, reading
 from msq.plan.join_lookups import bounds_of, lookups_of
 from msq.plan.nodes import Fields, Join, JoinKey, JoinKind, Plan
 from msq.plan.partitions import bucket_bytes, even_spans, split_runs
@@ -24,89 +23,122 @@ from msq.plan.physical import (
     RunInput,
 )
 from msq.plan.rules import push_filter
+from msq.plan.rules.joins import KEEPS_RIGHT
 from msq.plan.runs import StageOutput
+from msq.plan.stages import Stages
 from segments.types import BIGINT, BOOLEAN, array_of
 
-if TYPE_CHECKING:
-    from msq.plan.stager import Stager
-
 _DROPS_UNMATCHED_LEFT = (JoinKind.INNER, JoinKind.SEMI, JoinKind.RIGHT)
-_KEEPS_UNMATCHED_RIGHT = (JoinKind.RIGHT, JoinKind.FULL)
 _TABLE_BYTES_PER_ROW = 40
 _ALWAYS_BROADCAST_ROWS = 1 << 16
 _KEY_FILTER_RATIO = 4  # A side must be this much smaller for its keys to be worth filtering by.
 
 
-def join_flow(stager: Stager, join: Join, fields: Fields) -> Flow:
-    """The right side runs first and becomes the hash table, unless the left one is far smaller."""
-    left, right = join.left, join.right
-    left_keys, right_keys = (
-        tuple(getattr(k, side) for k in join.keys) for side in ("left", "right")
-    )
-    left_size, right_size = estimate(left), estimate(right)
-    probe: Flow | None = None
+@dataclass(frozen=True, slots=True)
+class JoinStager:
+    stages: Stages
+    flow_of: Callable[[Plan], Flow]  # Runs whatever stages an input needs.
+    algorithm: str
 
-    filters_right = join.keys and join.kind not in _KEEPS_UNMATCHED_RIGHT
-    if (
-        filters_right
-        and left_size.rows * _KEY_FILTER_RATIO < right_size.rows
-        and _fits(stager, left_size)
-    ):
-        first = stager.run(stager.flow(left), Gather(left_keys), left)
-        probe, left_size = stager.spread(first), Estimate(first.rows, first.bytes)
-        if _fits(stager, first) and first.rows * _KEY_FILTER_RATIO < right_size.rows:
-            right = _filtered(stager, right, _mirrored(join.keys), first)
-            right_size = estimate(right)
+    def flow(self, join: Join, fields: Fields) -> Flow:
+        """The right side becomes the hash table. It runs first, unless the left is far smaller."""
+        stages, left, right = self.stages, join.left, join.right
+        left_keys = tuple(key.left for key in join.keys)
+        right_keys = tuple(key.right for key in join.keys)
+        left_size, right_size = estimate(left), estimate(right)
+        probe: Flow | None = None
 
-    hashed = bool(join.keys) and not _broadcasts(stager, join, right_size, left_size)
-    exchange = HashShuffle(right_keys, right_keys) if hashed else Gather(right_keys)
-    build = stager.run(stager.flow(right), exchange, right)
-    if probe is None:
-        filters_left = join.keys and join.kind in _DROPS_UNMATCHED_LEFT and _fits(stager, build)
-        if filters_left and build.rows * _KEY_FILTER_RATIO < left_size.rows:
-            left = _filtered(stager, left, join.keys, build)
-        probe = stager.flow(left)
+        if join.keys and join.kind not in KEEPS_RIGHT and self._filters(left_size, right_size):
+            first = stages.run(self.flow_of(left), Gather(left_keys), left)
+            probe, left_size = stages.spread(first), Estimate(first.rows, first.bytes)
+            if self._filters(first, right_size):
+                right = self._filtered(right, _mirrored(join.keys), first)
+                right_size = estimate(right)
 
-    if not join.keys or _broadcasts(stager, join, build, left_size):
-        if join.kind in _KEEPS_UNMATCHED_RIGHT:
-            probe = stager.single(probe, left)
-        shared = build.number if _fits(stager, build) else None
+        hashed = not self._broadcasts(join, right_size, left_size)
+        exchange = HashShuffle(right_keys, right_keys) if hashed else Gather(right_keys)
+        build = stages.run(self.flow_of(right), exchange, right)
+        if probe is None:
+            if join.kind in _DROPS_UNMATCHED_LEFT and self._filters(build, left_size):
+                left = self._filtered(left, join.keys, build)
+            probe = self.flow_of(left)
+
+        if self._broadcasts(join, build, left_size):
+            return self._broadcast(replace(join, left=left), probe, build, fields)
+        if not hashed:
+            build = stages.run(stages.spread(build), HashShuffle(right_keys), right)
+        shuffled = stages.run(probe, HashShuffle(left_keys), left)
+        return Flow(tuple(self._partitions(detached(join), shuffled, build, fields)), fields)
+
+    def _fits(self, size: Estimate | StageOutput) -> bool:
+        return _table_bytes(size) <= self.stages.sizing.room
+
+    def _filters(self, side: Estimate | StageOutput, other: Estimate) -> bool:
+        return self._fits(side) and side.rows * _KEY_FILTER_RATIO < other.rows
+
+    def _broadcasts(self, join: Join, build: Estimate | StageOutput, probe: Estimate) -> bool:
+        if not join.keys:
+            return True
+        if self.algorithm == "sortMerge" or not self._fits(build):
+            return False
+        if join.kind in KEEPS_RIGHT:  # Only a task that sees every probe row can tell.
+            return self.stages.sizing.scan_tasks(probe.rows) == 1
+        # Every worker builds the whole table, where a shuffle moves both sides once.
+        cheaper = build.rows * (self.stages.sizing.workers - 1) <= probe.rows + build.rows
+        return self.algorithm == "broadcast" or build.rows <= _ALWAYS_BROADCAST_ROWS or cheaper
+
+    def _filtered(self, plan: Plan, keys: Sequence[JoinKey], other: StageOutput) -> Plan:
+        """The plan, which is the keys' left side, without rows that have a key which `other` lacks.
+
+        Each key is tested alone: that is cheap, and can sink to whichever scan the key comes from.
+        """
+        for at, key in enumerate(keys):
+            if not key.nulls_equal and not can_fail(key.left):
+                name = self.stages.key_filter(other, at, key.right)
+                test = Call(KEY_FILTER, (Literal(name, array_of(BIGINT)), key.left), BOOLEAN)
+                plan = push_filter(plan, test)
+        return plan
+
+    def _broadcast(self, join: Join, probe: Flow, build: StageOutput, fields: Fields) -> Flow:
+        stages = self.stages
+        if join.kind in KEEPS_RIGHT:
+            probe = stages.single(probe, join.left)
+        size = min(_table_bytes(build), stages.sizing.room)
+        if probe.table_bytes + size > 2 * stages.sizing.room:  # A stage holds all of its tables.
+            output = stages.run(probe, Gather(), join.left)
+            probe = reading(output) if join.kind in KEEPS_RIGHT else stages.spread(output)
+        shared = build.number if self._fits(build) else None
         side = _build_side(join, RunInput(build.runs, build.fields), shared)
-        label = f"broadcast of stage {build.number}"
-        return probe.then(HashJoin(detached(join), side, fields, label), fields)
-    if not hashed:
-        build = stager.run(stager.spread(build), HashShuffle(right_keys), right)
-    shuffled = stager.run(probe, HashShuffle(left_keys), left)
-    return Flow(tuple(_partitions(stager, detached(join), shuffled, build, fields)), fields)
+        step = HashJoin(detached(join), side, fields, f"broadcast of stage {build.number}")
+        return replace(probe.then(step, fields), table_bytes=probe.table_bytes + size)
+
+    def _partitions(
+        self, join: Join, left: StageOutput, right: StageOutput, fields: Fields
+    ) -> Iterator[Pipeline]:
+        left_bytes, right_bytes = bucket_bytes(left), bucket_bytes(right)
+        both = Estimate(left.rows + right.rows, _table_bytes(right))
+        count = self.stages.sizing.partitions(both, splits_further=False)
+        fair_share = max((left_bytes.sum() + right_bytes.sum()) / count, 1)
+        for buckets in even_spans(left_bytes + right_bytes, count):
+            node, probe, build = join, left, right
+            probe_bytes = left_bytes[buckets.start : buckets.stop].sum()
+            build_bytes = right_bytes[buckets.start : buckets.stop].sum()
+            if join.kind == JoinKind.INNER and build_bytes > 2 * probe_bytes:
+                node = replace(join, left=join.right, right=join.left, keys=_mirrored(join.keys))
+                probe, build, probe_bytes, build_bytes = right, left, build_bytes, probe_bytes
+            side = _build_side(node, RunInput(build.runs, build.fields, buckets))
+            step = HashJoin(node, side, fields, f"shuffle with stage {build.number}")
+            # A hot key's probe rows are shared out, and each share meets all of its build rows.
+            hot = join.kind not in KEEPS_RIGHT and len(buckets) == 1
+            shares = split_runs(probe.runs, math.ceil(probe_bytes / fair_share) if hot else 1)
+            weight = float(probe_bytes / len(shares) + build_bytes)
+            for runs in shares:
+                rows = RunInput(runs, probe.fields, buckets)
+                yield Pipeline(f"read stage {probe.number}", rows, (step,), weight)
 
 
-def _fits(stager: Stager, size: Estimate | StageOutput) -> bool:
-    return size.bytes + _TABLE_BYTES_PER_ROW * size.rows <= stager.sizing.room
-
-
-def _broadcasts(stager: Stager, join: Join, build: Estimate | StageOutput, probe: Estimate) -> bool:
-    algorithm = stager.session.settings.sql_join_algorithm
-    if algorithm == "sortMerge" or not _fits(stager, build):
-        return False
-    if join.kind in _KEEPS_UNMATCHED_RIGHT:  # Only a task that sees every probe row can tell.
-        return stager.sizing.scan_tasks(probe.rows) == 1
-    # Every worker builds the whole table, where a shuffle moves both sides once.
-    copies = build.rows * (stager.sizing.workers - 1)
-    cheaper = copies <= probe.rows + build.rows
-    return algorithm == "broadcast" or build.rows <= _ALWAYS_BROADCAST_ROWS or cheaper
-
-
-def _filtered(stager: Stager, plan: Plan, keys: Sequence[JoinKey], other: StageOutput) -> Plan:
-    """The plan, which is the keys' left side, without rows that have a key which `other` lacks.
-
-    Each key is tested alone: that is cheap, and can sink to whichever scan the key comes from.
-    """
-    for at, key in enumerate(keys):
-        if not key.nulls_equal and not can_fail(key.left):
-            name = stager.key_filter(other, at, key.right)
-            test = Call(KEY_FILTER, (Literal(name, array_of(BIGINT)), key.left), BOOLEAN)
-            plan = push_filter(plan, test)
-    return plan
+def _table_bytes(size: Estimate | StageOutput) -> int:
+    return size.bytes + _TABLE_BYTES_PER_ROW * size.rows
 
 
 def _mirrored(keys: Sequence[JoinKey]) -> tuple[JoinKey, ...]:
@@ -115,27 +147,3 @@ def _mirrored(keys: Sequence[JoinKey]) -> tuple[JoinKey, ...]:
 
 def _build_side(join: Join, rows: RunInput, id: int | None = None) -> BuildSide:
     return BuildSide(rows, lookups_of(join), tuple(bounds_of(join)), id)
-
-
-def _partitions(
-    stager: Stager, join: Join, left: StageOutput, right: StageOutput, fields: Fields
-) -> Iterator[Pipeline]:
-    left_bytes, right_bytes = bucket_bytes(left), bucket_bytes(right)
-    both = Estimate(left.rows + right.rows, right.bytes + _TABLE_BYTES_PER_ROW * right.rows)
-    count = stager.sizing.partitions(both)
-    fair_share = max((left_bytes.sum() + right_bytes.sum()) / count, 1)
-    for buckets in even_spans(left_bytes + right_bytes, count):
-        sides = [(left, left_bytes[buckets.start : buckets.stop].sum())]
-        sides.append((right, right_bytes[buckets.start : buckets.stop].sum()))
-        node = join
-        if join.kind == JoinKind.INNER and sides[1][1] > 2 * sides[0][1]:
-            node = replace(join, left=join.right, right=join.left, keys=_mirrored(join.keys))
-            sides.reverse()
-        (probe, probe_bytes), (build, _) = sides
-        side = _build_side(node, RunInput(build.runs, build.fields, buckets))
-        step = HashJoin(node, side, fields, f"shuffle with stage {build.number}")
-        # A hot key's probe rows are shared out, and each share meets all of its build rows.
-        hot = join.kind not in _KEEPS_UNMATCHED_RIGHT and len(buckets) == 1
-        for runs in split_runs(probe.runs, math.ceil(probe_bytes / fair_share) if hot else 1):
-            rows = RunInput(runs, probe.fields, buckets)
-            yield Pipeline(f"read stage {probe.number}", rows, (step,))

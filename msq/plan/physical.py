@@ -172,6 +172,7 @@ class Pipeline:
     label: str  # Of the input, for people.
     input: Input
     steps: tuple[Step, ...] = ()
+    weight: float = 0  # Its bytes, where a hot key can make tasks uneven. The heavy start first.
 
 
 def key_filter_of(term: Expr) -> tuple[FilterId, Expr] | None:

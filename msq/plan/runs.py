@@ -64,6 +64,7 @@ class TaskOutput:
     key_summaries: list[KeySummary] = field(default_factory=list)
     result: Any = None  # Of a sink that is not an exchange.
     rejects: Batch | None = None
+    warnings: dict[str, bool] = field(default_factory=dict)  # About the input: whether each holds.
     spilled_bytes: int = 0
     seconds: float = 0.0
     node: str = ""

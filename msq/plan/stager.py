@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
-from itertools import count
-from operator import or_
 from typing import TypeVar
 
 from msq.operators.aggregate import state_fields
@@ -14,7 +11,7 @@ from msq.plan import nodes
 from msq.plan.estimates import estimate
 from msq.plan.expr import Column, Expr, Named, SortKey, columns_in
 from msq.plan.flow import Flow, Sizing, detached, reading
-from msq.plan.join_stages import join_flow
+from msq.plan.join_stages import JoinStager
 from msq.plan.nodes import Fields, Plan, Project, Values
 from msq.plan.partitions import (
     MAX_SEGMENT_COLUMN_BYTES,
@@ -26,26 +23,23 @@ from msq.plan.partitions import (
 from msq.plan.physical import (
     CHUNK,
     AssignChunks,
-    FilterId,
     FinalAggregate,
     Gather,
     HashShuffle,
-    KeyFilter,
     PartialAggregate,
     Pipeline,
     RangeShuffle,
     RunInput,
     Share,
-    Sink,
     SortRows,
     Stage,
     Work,
     WriteSegments,
-    key_filters_in,
 )
-from msq.plan.runs import KeySummary, StageOutput
+from msq.plan.runs import StageOutput
 from msq.plan.scan_tasks import ScanLog, constant_flow, scan_flow
 from msq.plan.sinks import SegmentSink, TaskSink
+from msq.plan.stages import Stages
 from msq.plan.ties import tie_breakers
 from msq.session import Session
 from segments.batch import Batch
@@ -57,34 +51,32 @@ _MAX_TOP_ROWS = 1 << 18  # A LIMIT up to this is kept in memory; a larger one so
 
 
 class Stager:
-    """`run_stage` also gets the plan that the stage computes, for EXPLAIN to estimate from."""
-
     def __init__(
         self, session: Session, sizing: Sizing, run_stage: Callable[[Stage, Plan], StageOutput]
     ) -> None:
         self.session = session
         self.sizing = sizing
         self.scans = ScanLog()
-        self._run_stage = run_stage
-        self._numbers = count()
+        self._stages = Stages(sizing, run_stage)
+        self._joins = JoinStager(self._stages, self.flow, session.settings.sql_join_algorithm)
         self._shared: dict[int, StageOutput] = {}
-        self._key_filters: dict[FilterId, KeyFilter] = {}
-        self._key_summaries: dict[FilterId, KeySummary] = {}
 
     def query(self, plan: Plan) -> StageOutput:
         self._shared.clear()
-        return self.run(self.flow(plan), Gather(), plan)
+        return self._stages.run(self.flow(plan), Gather(), plan)
 
     def consume(self, plan: Plan, sink: TaskSink[T]) -> list[T]:
         self._shared.clear()
-        return [task.result for task in self.run(self.flow(plan), sink, plan).tasks]
+        return [task.result for task in self._stages.run(self.flow(plan), sink, plan).tasks]
 
     def write(self, plan: Plan, sink: SegmentSink) -> list[SegmentFile]:
         self._shared.clear()
         keys = tuple(SortKey(key) for key in (CHUNK, *(sink.cluster_keys or sink.sort_keys)))
         smallest = max(sink.rows_per_segment, self.sizing.load_task_rows(0))
         chunked = self.flow(plan).then(AssignChunks(sink), (*plan.fields, CHUNK))
-        output = self.run(chunked, RangeShuffle(keys, smallest, MAX_SEGMENT_COLUMN_BYTES), plan)
+        output = self._stages.run(
+            chunked, RangeShuffle(keys, smallest, MAX_SEGMENT_COLUMN_BYTES), plan
+        )
         task_rows = self.sizing.load_task_rows(output.rows)
         parts = segment_partitions(output, keys, sink.rows_per_segment, task_rows)
         if output.tasks and not parts:
@@ -95,54 +87,32 @@ class Stager:
             Work(line, WriteSegments(sink, segments))
             for line, segments in zip(lines, counts, strict=True)
         )
-        written = self._start(work, (), plan)
+        written = self._stages.run_work(work, (), plan)
         return [file for task in written.tasks for file in task.result]
-
-    def run(self, flow: Flow, sink: Sink, plan: Plan) -> StageOutput:
-        """Make a stage of the flow, which computes `plan`."""
-        return self._start((Work(line, sink) for line in flow.pipelines), flow.fields, plan)
-
-    def _start(self, work: Iterable[Work], fields: Fields, plan: Plan) -> StageOutput:
-        work = tuple(work)
-        used = {
-            name: self._key_filters[name]
-            for each in (work if self._key_filters else ())
-            for name in key_filters_in(each.pipeline)
-        }
-        stage = Stage(next(self._numbers), work, fields, used)
-        return self._run_stage(stage, plan)
-
-    def key_filter(self, output: StageOutput, at: int, key: Expr) -> FilterId:
-        """Let later stages filter by the `at`th summarised key of a finished one."""
-        name = (output.number, at)
-        fields = tuple(field for field in output.fields if field.name in columns_in(key))
-        known = (task.key_summaries[at] for task in output.tasks if task.key_summaries)
-        self._key_filters[name] = KeyFilter(name, RunInput(output.runs, fields), key)
-        self._key_summaries[name] = reduce(or_, known, KeySummary(known=bool(output.tasks)))
-        return name
 
     def flow(self, plan: Plan) -> Flow:
         match plan:
             case nodes.Scan():
-                settings = self.session.settings
-                return scan_flow(plan, self._key_summaries, self.sizing, settings, self.scans)
+                settings, summaries = self.session.settings, self._stages.key_summaries
+                return scan_flow(plan, summaries, self.sizing, settings, self.scans)
             case nodes.Values() | nodes.Series():
                 return constant_flow(plan, self.sizing)
             case nodes.Project(nodes.Join() as join, outputs):
                 needed = columns_in(*(output.expr for output in outputs))
                 fields = tuple(field for field in join.fields if field.name in needed)
-                return join_flow(self, join, fields).then(detached(plan), plan.fields)
+                return self._joins.flow(join, fields).then(detached(plan), plan.fields)
             case nodes.Filter() | nodes.Project() | nodes.Expand() | nodes.Unnest():
                 return self.flow(plan.source).then(detached(plan), plan.fields)
             case nodes.Join():
-                return join_flow(self, plan, plan.fields)
+                return self._joins.flow(plan, plan.fields)
             case nodes.Union(branches, fields):
-                renamed = (_projected(self.flow(b), fields, b.fields) for b in branches)
-                return Flow(tuple(line for flow in renamed for line in flow.pipelines), fields)
+                flows = [_projected(self.flow(b), fields, b.fields) for b in branches]
+                lines = tuple(line for flow in flows for line in flow.pipelines)
+                return Flow(lines, fields, sum(flow.table_bytes for flow in flows))
             case nodes.Shared(source, id):
                 if id not in self._shared:
-                    self._shared[id] = self.run(self.flow(source), Gather(), source)
-                return self.spread(self._shared[id])
+                    self._shared[id] = self._stages.run(self.flow(source), Gather(), source)
+                return self._stages.spread(self._shared[id])
             case nodes.Aggregate():
                 return self._aggregate(plan)
             case nodes.Window():
@@ -152,22 +122,23 @@ class Stager:
             case nodes.Limit():
                 return self._limit(plan)
 
-    def spread(self, output: StageOutput) -> Flow:
-        return reading(output, self.sizing.scan_tasks(output.rows))
-
-    def single(self, flow: Flow, plan: Plan) -> Flow:
-        """The same rows, in order, in one task."""
-        return flow if len(flow.pipelines) == 1 else reading(self.run(flow, Gather(), plan))
-
     def _by_key(self, flow: Flow, keys: Sequence[Expr], plan: Plan) -> Flow:
-        """The same rows, with equal keys in one task, and each task's within the budget."""
+        """The same rows, with equal keys in one task."""
         if not keys:
-            return self.single(flow, plan)
+            return self._stages.single(flow, plan)
         if len(flow.pipelines) == 1 and self.sizing.partitions(estimate(plan)) == 1:
             return flow
-        output = self.run(flow, HashShuffle(tuple(keys)), plan)
+        output = self._stages.run(flow, HashShuffle(tuple(keys)), plan)
         count = self.sizing.partitions(output)
-        return _shares(output, even_spans(bucket_bytes(output), count) if count > 1 else [None])
+        if count == 1:
+            return reading(output)
+        sizes = bucket_bytes(output)
+        spans = even_spans(sizes, count)
+        lines = (
+            replace(line, weight=float(sizes[span.start : span.stop].sum()))
+            for line, span in zip(_shares(output, spans).pipelines, spans, strict=True)
+        )
+        return Flow(tuple(lines), output.fields)
 
     def _aggregate(self, node: nodes.Aggregate) -> Flow:
         step = detached(node)
@@ -186,9 +157,10 @@ class Stager:
         flow, keys = self._with_keys(self.flow(node.source), node.keys)
         if len(flow.pipelines) > 1:
             size = estimate(node)
-            rows = max(size.rows // self.sizing.partitions(size), 1 << 16)
-            shuffle = RangeShuffle(keys, self.sizing.rows_per_task or rows, self.sizing.room)
-            output = self.run(flow, shuffle, node)
+            count = self.sizing.partitions(size)
+            rows = self.sizing.rows_per_task or max(size.rows // count, 1 << 16)
+            shuffle = RangeShuffle(keys, rows, max(size.bytes // count, self.sizing.room))
+            output = self._stages.run(flow, shuffle, node)
             flow = _shares(output, key_ranges(output.tasks, keys, self.sizing.partitions(output)))
         return _projected(flow.then(SortRows(keys)), node.fields)
 
@@ -198,13 +170,13 @@ class Stager:
         if isinstance(source, nodes.Sort) and wanted is not None and wanted <= _MAX_TOP_ROWS:
             flow, keys = self._with_keys(self.flow(source.source), source.keys)
             if len(flow.pipelines) > 1:
-                flow = self.single(flow.then(SortRows(keys, wanted)), node)
+                flow = self._stages.single(flow.then(SortRows(keys, wanted)), node)
             flow = _projected(flow.then(SortRows(keys, wanted)), node.fields)
         else:
             flow = self.flow(source)
             if len(flow.pipelines) > 1 and wanted is not None:
                 flow = flow.then(replace(detached(node), count=wanted, offset=0))
-        return self.single(flow, node).then(detached(node))
+        return self._stages.single(flow, node).then(detached(node))
 
     def _with_keys(self, flow: Flow, keys: Sequence[SortKey]) -> tuple[Flow, tuple[SortKey, ...]]:
         """The flow with a column for each key, and the keys as those columns."""

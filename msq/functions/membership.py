@@ -109,5 +109,5 @@ def _in_table(integers: Vector, low: int, table: Vector) -> Vector:
     found = np.empty(len(integers), np.bool_)
     outside = np.uint64(len(table) - 1)
     for i in range(len(integers)):
-        found[i] = table[min(np.uint64(integers[i] - low), outside)]
+        found[i] = table[min(np.uint64(integers[i]) - np.uint64(low), outside)]
     return found

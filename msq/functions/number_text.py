@@ -154,18 +154,17 @@ def _integers(offsets: Vector, data: Vector, radixes: Vector) -> tuple[Vector, V
         if radix == 16 and at + 2 < stop and data[at] == _ZERO and data[at + 1] | 32 == ord("x"):
             at += 2
         fits = at < stop and 2 <= radix <= 36
-        value = 0  # Held negative, because the lowest BIGINT has no positive twin.
+        size, most = np.uint64(0), np.uint64((1 << 63) - 1) + np.uint64(negative)
         while fits and at < stop:
             byte = np.int64(data[np.uint64(at)])
             digit = byte - _ZERO if byte <= _NINE else (byte | 32) - ord("a") + 10
             fits = 0 <= digit < radix and (byte <= _NINE or digit >= 10)
-            if value < -(1 << 56) and fits:
-                room = (np.uint64(1 << 63) - np.uint64(digit)) // np.uint64(radix)
-                fits = np.uint64(-value) <= room
-            value = value * radix - digit
+            if size > np.uint64(1 << 56) and fits:
+                fits = size <= (most - np.uint64(digit)) // np.uint64(radix)
+            size = size * np.uint64(radix) + np.uint64(digit)
             at += 1
-        parsed[row] = fits and (negative or value != -(1 << 63))
-        values[row] = value if negative else -value
+        parsed[row] = fits
+        values[row] = np.int64(np.uint64(0) - size if negative else size)
     return values, parsed
 
 

@@ -136,7 +136,7 @@ def _parse(
             start, number, following = at, 0, _END
             while at < end:
                 digit = np.int64(data[np.uint64(at)]) - 48
-                if digit < 0 or digit > 9 or at - start > 18:
+                if digit < 0 or digit > 9 or at - start == 18:
                     following = digit + 48
                     break
                 number = number * 10 + digit

@@ -101,13 +101,16 @@ def leaf_paths(column: pa.Array) -> pa.Array:
     values, count = Values.stored(column), len(column)
     rows, paths = np.arange(count), pa.repeat(pa.scalar("$", _TEXT), count)
     hashes = np.ones(count, np.uint32)
+    # Druid visits arrays and objects breadth first, and meets a scalar when it visits its parent.
+    visited, parent_turns = 0, np.arange(count)
     levels = []
     while True:
         children, is_array = Children.of(values), values.are(Kind.ARRAY)
         opened = values.are(Kind.OBJECT)
         opened[children.owners[children.values.are(Kind.ARRAY, Kind.OBJECT)]] = True
         leaves = np.flatnonzero(~opened)
-        levels.append((rows[leaves], hashes[leaves], columns.take(paths, leaves)))
+        turns = np.where(is_array[leaves], visited + leaves, parent_turns[leaves])
+        levels.append((rows[leaves], hashes[leaves], turns, columns.take(paths, leaves)))
         below = np.flatnonzero(opened[children.owners])
         if not len(below):
             break
@@ -115,11 +118,12 @@ def leaf_paths(column: pa.Array) -> pa.Array:
         steps, step_hashes = _steps(columns.take(children.keys, below), is_array[owners])
         paths = joined(columns.take(paths, owners), steps)
         hashes = 31 * hashes[owners] + 31 + step_hashes
+        visited, parent_turns = visited + len(rows), visited + owners
         rows, values = rows[owners], children.values.take(below)
-    leaf_rows, leaf_hashes, spelled = zip(*levels, strict=True)
-    rows = np.concatenate(leaf_rows)
+    *numbers, spelled = zip(*levels, strict=True)
+    rows, hashes, turns = map(np.concatenate, numbers)
     offsets = _offsets_of(rows, count)
-    order = _hash_set_order(rows, np.concatenate(leaf_hashes), np.diff(offsets))
+    order = _hash_set_order(rows, hashes, turns, np.diff(offsets))
     return columns.from_list_parts(offsets, columns.take(pa.concat_arrays(spelled), order))
 
 
@@ -146,11 +150,11 @@ def _java_hashes(texts: pa.Array) -> Vector:
     return np.array(np.diff(columns.offsets_from(terms)[offsets - offsets[0]]), np.uint32)
 
 
-def _hash_set_order(rows: Vector, hashes: Vector, counts: Vector) -> Vector:
+def _hash_set_order(rows: Vector, hashes: Vector, turns: Vector, counts: Vector) -> Vector:
     """Druid lists a value's paths as Java's HashSet does: by bucket, then as they were added."""
     buckets = 1 << np.ceil(np.log2(np.maximum(counts / 0.75, 16))).astype(np.int64)
     places = columns.offsets_from(buckets)[rows] + ((hashes ^ hashes >> 16) & buckets[rows] - 1)
-    return sort_order([columns.from_numbers(places, pa.int64())], len(rows))
+    return sort_order([columns.from_numbers(key, pa.int64()) for key in (places, turns)], len(rows))
 
 
 @_in_pieces

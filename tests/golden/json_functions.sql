@@ -89,6 +89,10 @@ SELECT JSON_KEYS(j, '$'), JSON_KEYS(j, '$.in'), JSON_PATHS(j) FROM docs ORDER BY
 --> [null, null, ["$"]]
 --> [null, null, ["$"]]
 
+-- "Aa" and "BB" hash alike, so they come in the order met, and an array is met after the scalars.
+SELECT JSON_PATHS(PARSE_JSON('{"Aa": 1, "BB": 2}')), JSON_PATHS(PARSE_JSON('{"Aa": [1], "BB": 2}'));
+--> [["$.Aa", "$.BB"], ["$.BB", "$.Aa"]]
+
 -- The last of two equal keys counts, in every function.
 SELECT JSON_VALUE(j, '$.a'), JSON_KEYS(j, '$'), JSON_PATHS(j), JSON_MERGE(j, '{}')
 FROM (SELECT PARSE_JSON('{"a": {"b": 1}, "\u0061": 2}') AS j);

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from msq.functions.calls import call
 from msq.functions.coercion import cast
 from msq.functions.operands import invalid
-from msq.functions.parameters import Constant
+from msq.functions.parameters import Constant, Optional
 from msq.functions.per_setting import per_setting
 from msq.functions.registry import macro, scalar
 from msq.functions.time_arguments import (
@@ -107,9 +108,23 @@ def time_extract(time: pa.Array, unit: str, zone: str) -> pa.Array:
     return columns.from_numbers(parts, BIGINT.arrow, valid)
 
 
-@macro("CURRENT_TIMESTAMP", (), TIMESTAMP, syntax="CURRENT_TIMESTAMP")
-def current_timestamp(session: Session) -> Expr:
-    """The time at which the statement started, or the setting `sqlCurrentTimestamp`."""
+@macro(
+    "CURRENT_TIMESTAMP",
+    Optional(Constant(BIGINT)),
+    TIMESTAMP,
+    aliases=("LOCALTIMESTAMP",),
+    syntax="CURRENT_TIMESTAMP [(decimals)]",
+)
+def current_timestamp(session: Session, decimals: Literal | None = None) -> Expr:
+    """The time at which the statement started, or the setting `sqlCurrentTimestamp`.
+
+    `decimals`, from 0 to 6, is how many digits of the second's fraction are kept.
+    """
+    if decimals is not None:
+        if not isinstance(decimals.value, int) or not 0 <= decimals.value <= 6:
+            raise invalid("CURRENT_TIMESTAMP keeps from 0 to 6 decimals of the second.")
+        step = text_literal(f"PT{10**-decimals.value:f}S")
+        return call("TIME_FLOOR", [current_timestamp(session), step], session)
     given = session.settings.sql_current_timestamp
     if given is None:
         return Literal(session.now, TIMESTAMP)

@@ -57,17 +57,13 @@ class Written:
     filter: Expr
 
 
-def _is_aggregate(name: str) -> bool:
-    return name in _BY_TIME or is_aggregate(name)
-
-
 def _is_public_scalar(name: str) -> bool:
     return is_scalar(name) and not function(name).internal
 
 
 def has_aggregate(node: Node) -> bool:
     return any(
-        (_is_aggregate(name := function_of(part)) or name == "GROUPING") and not _is_windowed(part)
+        (is_aggregate(name := function_of(part)) or name == "GROUPING") and not _is_windowed(part)
         for part in own_parts(node)
     )
 
@@ -81,7 +77,7 @@ def _is_windowed(node: Node) -> bool:
 
 def bind_call(node: Node, scope: Scope, bind: Bind) -> Expr:
     name = function_of(node)
-    if isinstance(node, exp.Filter) or _is_aggregate(name):
+    if isinstance(node, exp.Filter) or is_aggregate(name):
         return _aggregate(node, scope, bind)
     if name == "GROUPING":
         if scope.aggregation is None or scope.aggregation.grouping is None:
@@ -143,7 +139,6 @@ def _refuse_unknown(name: str, node: Node) -> None:
         [
             *scalars,
             *(known for known in aggregates() if " " not in known),
-            *_BY_TIME,
             *_FORMS,
             "GROUPING",
         ],
@@ -175,7 +170,7 @@ def written_call(node: Node, scope: Scope, bind: Bind) -> Written:
     name, nodes = function_of(node), node.expressions
     if not name:
         raise unknown(node)
-    if not _is_aggregate(name) and not is_window_function(name):
+    if not is_aggregate(name) and not is_window_function(name):
         if not _is_public_scalar(name):
             _refuse_unknown(name, node)
         raise Mistake(node, f"{name} is not an aggregate, and takes neither FILTER nor OVER.")
@@ -190,12 +185,12 @@ def written_call(node: Node, scope: Scope, bind: Bind) -> Written:
         nodes = []
     args = [bind(arg, scope) for arg in nodes]
     if name in _BY_TIME:
-        if not args:
-            raise Mistake(node, f"{name} needs an argument.")
+        if not 1 <= len(args) <= 2:
+            raise Mistake(node, f"Write {name}(x [, bytes]).")
         time = scope.relation.find(None, TIME_COLUMN, node)
         if time is None:
             raise Mistake(node, f"{name} needs a __time column. Name the time with {name}_BY.")
-        name, args = f"{name}_BY", [args[0], scope.value_of(time, node), *args[1:]]
+        args.insert(1, scope.value_of(time, node))
     return Written(name, args, distinct, condition)
 
 
@@ -205,7 +200,7 @@ def _aggregate(node: Node, scope: Scope, bind: Bind) -> Expr:
         advice = " Use HAVING." if scope.clause == "WHERE" else ""
         raise Mistake(node, f"{scope.clause} cannot use an aggregate.{advice}")
     written = written_call(node, aggregation.rows, bind)
-    if not _is_aggregate(written.function):
+    if not is_aggregate(written.function):
         raise Mistake(node, f"{written.function} is a window function, and needs OVER (...).")
     if scope.context.enclosing and set() < columns_in(*written.args) <= _outer_names(scope):
         raise unsupported(node, "An aggregate of only an outer query's columns")

@@ -44,7 +44,7 @@ _ARITHMETIC: dict[type, str] = {
     exp.Div: "/",
     exp.Mod: "%",
 }
-_WITHOUT_BRACKETS = ("CURRENT_TIMESTAMP", "CURRENT_DATE", "PI")
+_WITHOUT_BRACKETS = ("CURRENT_TIMESTAMP", "LOCALTIMESTAMP", "CURRENT_DATE", "PI")
 
 
 def bind_expression(node: Node, scope: Scope, null_as: bool | None = None) -> Expr:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msq.functions import functions
 from msq.functions.aggregates.registry import aggregates
+from msq.functions.windows import window_functions
 from msq.statements.system import Row, SystemTable, Types, system_tables, typed
 from segments.snapshot import Snapshot
 from segments.types import BIGINT, DOUBLE, FLOAT, TIMESTAMP, SqlType
@@ -82,7 +83,8 @@ def _described(kind: SqlType) -> Row:
 
 
 def _routines(_: Warehouse) -> Iterator[Row]:
-    for entries, is_aggregator in ((functions(), False), (aggregates(), True)):
+    aggregators = {**aggregates(), **window_functions()}
+    for entries, is_aggregator in ((functions(), False), (aggregators, True)):
         for name, entry in sorted(entries.items()):
             if not entry.internal and name.isidentifier():
                 yield {

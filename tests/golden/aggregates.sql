@@ -75,4 +75,4 @@ SELECT ARRAY_AGG(n) FROM t WHERE n > 9;
 --> [null]
 
 SELECT LATEST(DISTINCT n) FROM t;
---> error InvalidInput: LATEST_BY does not take DISTINCT.
+--> error InvalidInput: LATEST does not take DISTINCT.

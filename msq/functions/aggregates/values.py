@@ -118,22 +118,37 @@ def _timed(x: Expr, time: Expr | None, *, latest: bool, stored: bool) -> Recipe:
     return reduced(Extreme((TIMESTAMP, x.type), latest), time, x, finish=finish)
 
 
-@aggregate(
-    "EARLIEST_BY", (WHOLE_VALUE, TIMESTAMP, _BYTES), _timed_type, unfinalized="EARLIEST PAIR"
-)
+_TIMED = (WHOLE_VALUE, TIMESTAMP, _BYTES)
+
+
+@aggregate("EARLIEST_BY", _TIMED, _timed_type, unfinalized="EARLIEST PAIR")
 def earliest_by(x: Expr, time: Expr, bytes_: int = 0) -> Recipe:
     """`x` in the row with the least `time` that is not NULL, even if that `x` is NULL.
 
-    `EARLIEST(x [, bytes])` goes by `__time`. Text is never cut, whatever `bytes` says. A column
-    that was rolled up with this aggregate brings its own times.
+    Text is never cut, whatever `bytes` says. A column that was rolled up with this aggregate
+    brings its own times.
     """
     return _timed(x, time, latest=False, stored=False)
 
 
-@aggregate("LATEST_BY", (WHOLE_VALUE, TIMESTAMP, _BYTES), _timed_type, unfinalized="LATEST PAIR")
+@aggregate("LATEST_BY", _TIMED, _timed_type, unfinalized="LATEST PAIR")
 def latest_by(x: Expr, time: Expr, bytes_: int = 0) -> Recipe:
-    """As EARLIEST_BY, from the row with the greatest `time`. `LATEST(x)` goes by `__time`."""
+    """As EARLIEST_BY, from the row with the greatest `time`."""
     return _timed(x, time, latest=True, stored=False)
+
+
+@aggregate(
+    "EARLIEST", _TIMED, _timed_type, unfinalized="EARLIEST PAIR", syntax="EARLIEST(x [, bytes])"
+)
+def earliest(x: Expr, time: Expr, bytes_: int = 0) -> Recipe:
+    """EARLIEST_BY, with `__time` as the time."""
+    return earliest_by(x, time)
+
+
+@aggregate("LATEST", _TIMED, _timed_type, unfinalized="LATEST PAIR", syntax="LATEST(x [, bytes])")
+def latest(x: Expr, time: Expr, bytes_: int = 0) -> Recipe:
+    """LATEST_BY, with `__time` as the time."""
+    return latest_by(x, time)
 
 
 _PAIR = (WHOLE_VALUE, Optional(TIMESTAMP))

@@ -65,7 +65,11 @@ def _rounded(estimates: pa.Array) -> pa.Array:
     BIGINT,
     distinct="ignored",
     unfinalized="DS_HLL",
-    aliases=("APPROX_COUNT_DISTINCT", "APPROX_COUNT_DISTINCT_BUILTIN"),
+    aliases=(
+        "APPROX_COUNT_DISTINCT",
+        "APPROX_COUNT_DISTINCT_BUILTIN",
+        "APPROX_COUNT_DISTINCT_DS_HLL_UTF8",
+    ),
 )
 def count_by_hll(x: Expr, lg_k: int, type_: str) -> Recipe:
     """An estimate of the number of distinct values, or of those in stored HLL sketches.

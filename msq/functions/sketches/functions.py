@@ -85,7 +85,12 @@ def _arrays(elements: Sequence[Vector]) -> pa.Array:
     return cols.from_list_parts(offsets, doubles(np.column_stack(elements).ravel()))
 
 
-@macro("DECODE_BASE64_COMPLEX", (Constant(VARCHAR, sketch_named), VARCHAR), NULL)
+@macro(
+    "DECODE_BASE64_COMPLEX",
+    (Constant(VARCHAR, sketch_named), VARCHAR),
+    NULL,
+    aliases=("COMPLEX_DECODE_BASE64",),
+)
 def decode_base64_complex(session: Session, type_: Literal, text: Expr) -> Expr:
     """The sketch that is spelled in Base64, as Druid and DataSketches serialise it.
 

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from msq.functions.aggregates.grouping import read_only
 from segments import columns as cols
+from segments.columns import read_only
 from segments.kernel import Vector, copy_bytes, inline_kernel, kernel, load_word, trailing_zeros
 from segments.keys import hash_rows
 

@@ -1,6 +1,6 @@
 """Input rows that cannot be read, and how many of them a statement puts up with."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from segments.batch import Batch
@@ -16,6 +16,7 @@ COLUMNS = {
     "reason": VARCHAR,
 }
 MAX_VALUE_CHARACTERS = 1000
+MAX_KEPT_BYTES = 1 << 30  # Bad rows are held in memory until their statement ends.
 _SHOWN_CHARACTERS = 100
 
 
@@ -38,31 +39,40 @@ class BadRows:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._rows: list[BadRow] = []
+        # Whether each warning about the input holds: reading can disprove one from planning.
+        self.warnings: dict[str, bool] = {}
+        self._batches: list[Batch] = []
+        self._count = self._bytes = 0
 
-    @property
-    def count(self) -> int:
-        return len(self._rows)
+    def add(self, rows: Sequence[BadRow]) -> None:
+        if not rows:
+            return
+        values = dict(zip(COLUMNS, map(list, zip(*rows, strict=True)), strict=True))
+        values["raw_value"] = [text[:MAX_VALUE_CHARACTERS] for text in values["raw_value"]]
+        columns = {name: from_values(values[name], kind) for name, kind in COLUMNS.items()}
+        self.add_batch(Batch(columns, len(rows)))
 
-    def add(self, rows: Iterable[BadRow]) -> None:
-        for row in rows:
-            self._rows.append(row._replace(raw_value=row.raw_value[:MAX_VALUE_CHARACTERS]))
-            if 0 <= self.limit < self.count:
-                raise _too_many(self.limit, self._rows[0])
+    def add_batch(self, batch: Batch) -> None:
+        self._batches.append(batch)
+        self._count, self._bytes = self._count + batch.rows, self._bytes + batch.nbytes
+        if 0 <= self.limit < self._count:
+            raise _too_many(self.limit, self._first())
+        if self._bytes > MAX_KEPT_BYTES:
+            message = f"The bad rows take more than the {MAX_KEPT_BYTES >> 20:,} MiB that are kept."
+            raise Error("TooManyWarnings", f"{message} One is in {self._first()}")
 
-    def to_batch(self) -> Batch:
-        columns = {
-            name: from_values([getattr(row, name) for row in self._rows], kind)
-            for name, kind in COLUMNS.items()
-        }
-        return Batch(columns, self.count)
+    def to_batch(self) -> Batch | None:
+        return Batch.concat(self._batches) if self._batches else None
+
+    def _first(self) -> BadRow:
+        return BadRow(*(self._batches[0][name][0].as_py() for name in COLUMNS))
 
 
-def check_total(batches: Iterable[Batch], limit: int) -> None:
+def check_total(batches: Sequence[Batch], limit: int) -> None:
     """Fail if the tasks of a statement together have set aside more rows than it allows."""
-    batches = [batch for batch in batches if batch.rows]
-    if 0 <= limit < sum(batch.rows for batch in batches):
-        raise _too_many(limit, BadRow(*(batches[0][name][0].as_py() for name in COLUMNS)))
+    together = BadRows(limit)
+    for batch in batches:
+        together.add_batch(batch)
 
 
 def _too_many(limit: int, first: BadRow) -> Error:

@@ -20,6 +20,14 @@ class NeedsWiderTypes(Exception):
         self.key = key
         self.types = dict(types)
 
+    def add_to(self, widened: dict[str, dict[str, SqlType]]) -> None:
+        """Join this need with those that other tasks and earlier tries have had."""
+        from ingest.values.convert import common_type
+
+        known = widened.setdefault(self.key, {})
+        for name, kind in self.types.items():
+            known[name] = common_type(known.get(name, kind), kind)
+
 
 def invalid(message: str) -> Error:
     """A mistake in how the input is described."""

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -19,6 +21,7 @@ import pyarrow.compute as pc
 from ingest.table_functions import described
 from segments import columns as cols
 from segments.conditions import ALWAYS, Condition, Zones
+from segments.errors import Error
 from segments.pruning import might_match
 from segments.types import BIGINT, BOOLEAN, DATE, SqlType, Value
 
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
     from ingest.splits import Split as Split
 
 Types: TypeAlias = Mapping[str, SqlType]
+
+_CONFIRMED_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class External:
     estimated_rows: int = field(compare=False)
     estimated_bytes: int = field(compare=False)  # In memory.
     warnings: tuple[str, ...] = field(compare=False)
+    is_sampled: bool = field(compare=False)  # Its types are inferred from some of its records.
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -86,6 +92,16 @@ class External:
             Split(self.key, self.format, self.schema, self.file_types, tuple(p for _, p in share))
             for _, share in groupby(pairs, lambda pair: pair[0])
         ]
+
+    def confirm_types(self) -> None:
+        """Read all of a small input now. Raises `NeedsWiderTypes` if the sample misled."""
+        from ingest.bad_rows import BadRows
+
+        size = sum(file.estimated_size for file in self.source.files)
+        if self.is_sampled and size <= _CONFIRMED_BYTES:
+            with suppress(Error):  # A statement that reads the rows reports it.
+                for split in self.splits(1):
+                    deque(split.read(list(self.schema.types), BadRows(-1)), maxlen=0)
 
     @cached_property
     def _units(self) -> Units:

@@ -43,7 +43,16 @@ def surveyed(
         columns = {**declared, **schema.columns}
     warnings = (*survey.notes, *notes)
     return External(
-        key, source, survey.format, schema, file_types, columns, survey.rows, survey.bytes, warnings
+        key,
+        source,
+        survey.format,
+        schema,
+        file_types,
+        columns,
+        survey.rows,
+        survey.bytes,
+        warnings,
+        is_sampled=declared is None and bool(survey.sample),
     )
 
 

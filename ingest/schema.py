@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -42,14 +42,25 @@ class Schema:
     types: Mapping[str, SqlType]
     rules: Rules
     aliases: Mapping[str, str]  # The fields' own names, where they differ in letter case.
+    unseen: Mapping[str, str] = field(default_factory=dict)  # Declared columns, with a warning.
 
     @property
     def columns(self) -> dict[str, SqlType]:
         return {name: shown_type(kind) for name, kind in self.types.items()}
 
     def request(self, columns: Sequence[str]) -> Request:
-        names = (*columns, *(self.aliases[name] for name in columns if name in self.aliases))
+        aliases = (self.aliases[name] for name in columns if name in self.aliases)
+        names = tuple(dict.fromkeys((*columns, *aliases, *self.unseen)))
         return Request(names, frozenset(self.types) if self.rules.inferred else None)
+
+    def warnings_settled_by(self, records: Records) -> dict[str, bool]:
+        """The records' own warnings hold. Those about a column that they have do not."""
+        settled = dict.fromkeys(records.notes, True)
+        for name, warning in self.unseen.items():
+            raw = records.fields.get(name)
+            if raw is not None and not (isinstance(raw, Values) and raw.are(Kind.MISSING).all()):
+                settled[warning] = False
+        return settled
 
     def converted(
         self, records: Records, columns: Sequence[str], wider: dict[str, SqlType]
@@ -124,13 +135,13 @@ def declared_schema(
     aliases = by_folded_name(list(declared), offered)
     missing = [name for name in declared if name not in offered and name not in aliases]
     spare = [name for name in offered if name not in declared and name not in aliases.values()]
-    notes = []
-    if offered:
-        where = "no record" if survey.lists_every_field else "none of the first records"
-        notes = [
-            f'The declared column "{name}" appears in {where}.{suggestion(name, spare)}'
-            for name in missing
-        ]
+    where = "no record" if survey.lists_every_field else "no record that was read"
+    unseen = {
+        name: f'The declared column "{name}" appears in {where}.{suggestion(name, spare)}'
+        for name in missing
+        if offered
+    }
+    notes = list(unseen.values())
     if notes and len(missing) == len(declared) and survey.lists_every_field:
         listed = ", ".join(f'"{name[:60]}"' for name in offered[:20])
         raise invalid(f"{notes[0]} Nor does any other declared column. The input has {listed}.")
@@ -140,7 +151,7 @@ def declared_schema(
             if types.get(name) == VARCHAR and convert(raw, VARCHAR, rules).misfits is not None:
                 types[name] = MULTI_VALUE
     dated = [name for name, kind in types.items() if kind in (DATE, TIMESTAMP)]
-    return Schema(types, _with_date_order(rules, survey, dated), aliases), notes
+    return Schema(types, _with_date_order(rules, survey, dated), aliases, unseen), notes
 
 
 def inferred_schema(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -20,7 +20,6 @@ from segments.numbering import TextNumbering
 from segments.types import VARCHAR, SqlType
 
 _BATCH_BYTES = 32 << 20
-_BLOCKS_LOOKED_AHEAD = 16
 _LONG_STREAM_BYTES = 16 << 20
 _PROBED_ROWS = 4096
 _ROWS_PER_VALUE = 4  # With fewer, a dictionary costs more than it saves.
@@ -34,10 +33,15 @@ class Split:
     file_types: Mapping[str, SqlType]  # Of the columns that have one value for each file.
     pieces: tuple[Piece, ...]
 
-    def read(self, columns: Sequence[str], bad_rows: BadRows) -> Iterator[Batch]:
+    def read(
+        self,
+        columns: Sequence[str],
+        bad_rows: BadRows,
+        check_canceled: Callable[[], None] = lambda: None,
+    ) -> Iterator[Batch]:
         types = self.schema.columns
         few_valued = {name for name in columns if types.get(name) == VARCHAR}
-        for batch in joined_batches(self._converted(columns, bad_rows)):
+        for batch in joined_batches(self._converted(columns, bad_rows, check_canceled)):
             if batch.rows >= _PROBED_ROWS:
                 encoded = {name: _encoded(batch[name]) for name in few_valued}
                 few_valued = {
@@ -46,18 +50,17 @@ class Split:
                 batch = batch.with_columns(encoded)
             yield batch
 
-    def _converted(self, columns: Sequence[str], bad_rows: BadRows) -> Iterator[Batch]:
+    def _converted(
+        self, columns: Sequence[str], bad_rows: BadRows, check_canceled: Callable[[], None]
+    ) -> Iterator[Batch]:
         stored = [name for name in columns if name not in self.file_types]
         wider: dict[str, SqlType] = {}
-        good = 0
-        for count, records in enumerate(self._records(stored)):
+        for records in self._records(stored):
+            check_canceled()
             batch, keep, bad = self.schema.converted(records, stored, wider)
-            # Other changes would each cost another try. Looking twice as far keeps the tries few.
-            if wider and count >= 2 * good + _BLOCKS_LOOKED_AHEAD:
-                break
-            if wider:
+            if wider:  # The rest is still looked at, so that one more try is enough.
                 continue
-            good += 1
+            bad_rows.warnings |= self.schema.warnings_settled_by(records)
             bad_rows.add(bad)
             if len(stored) < len(columns):
                 batch = batch.with_columns(self._file_columns(records, columns)).select(columns)

@@ -16,6 +16,7 @@ from segments.metadata import SegmentFile
 from segments.types import SqlType
 
 if TYPE_CHECKING:
+    from ingest.external import External
     from segments.warehouse import Warehouse
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ class Session:
     parameters: Sequence[object] = ()
     # Types that an earlier try found too narrow, by external source, then by column.
     widened: dict[str, dict[str, SqlType]] = field(default_factory=dict)
+    externals: list[External] = field(default_factory=list)  # Those bound so far.
     _numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def number(self) -> int:

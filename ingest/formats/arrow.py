@@ -11,6 +11,7 @@ from ingest.formats.tables import Contents, TableFormat
 from ingest.sources.files import File
 
 _EXPANSION = 4  # From the size on disk to the size in memory; for estimates only.
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 class Orc(TableFormat):
@@ -70,6 +71,10 @@ class Ipc(TableFormat):
             for batch in reader:
                 batch.validate(full=True)  # Arrow trusts a file's offsets, and so do our kernels.
                 yield 0, batch
+            if isinstance(reader, pa.RecordBatchStreamReader):
+                stream.seek(-len(_END_OF_STREAM), 1)
+                if stream.read(len(_END_OF_STREAM) + 1) != _END_OF_STREAM:
+                    raise ValueError("it is cut short, or goes on after the end of its stream")
 
 
 def _ipc_reader(stream: IO[bytes]) -> Any:

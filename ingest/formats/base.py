@@ -58,6 +58,7 @@ class Records:
     places: Places
     broken: Sequence[BadRow] = ()  # What was not even a record. `rows` does not count these.
     whole: Values | None = None  # The records themselves, where they are JSON.
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,6 +1,7 @@
 """From the description of a format, or the names of the files, to its reader."""
 
 import codecs
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,12 +41,12 @@ _SUFFIXES = {
     "avro_ocf": (".avro",),
 }
 _BY_SUFFIX = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes}
-_SIGNATURES = {
-    "parquet": (b"PAR1",),
-    "orc": (b"ORC",),
-    "arrow": (b"ARROW1", b"\xff\xff\xff\xff"),
-    "avro_ocf": (b"Obj\x01",),
-    "json": (b"{", b"["),
+_SIGNATURES = {  # A header may start with the same letters, but has no control character.
+    "parquet": rb"PAR1\x15",
+    "orc": rb"(?s)ORC.*[\x00-\x08]",
+    "arrow": rb"ARROW1\x00|\xff{4}",
+    "avro_ocf": rb"Obj\x01",
+    "json": rb"[{\[]",
 }
 
 
@@ -74,9 +75,7 @@ def _kind_of(files: Sequence[File]) -> str:
     if unknown := examples.pop(None, None):
         with unknown.open() as stream:
             start = stream.read(64).removeprefix(codecs.BOM_UTF8).lstrip()
-        kind = next(
-            (kind for kind, starts in _SIGNATURES.items() if start.startswith(starts)), "csv"
-        )
+        kind = next((kind for kind, form in _SIGNATURES.items() if re.match(form, start)), "csv")
         if kind == "csv" and b"\0" in start:
             raise invalid(
                 f"{unknown.uri} is not in a format that msq knows by its name or content."

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +23,8 @@ from ingest.values.cells import Cells
 from segments import columns
 
 _REMEMBERED_LAYOUTS = 16
+_EMPTY_ROWS = 'Empty rows are skipped; "skipEmptyRows": false in the input format keeps them.'
+_EXPORTED = re.compile(r"/query-[^/]+-worker\d+-partition\d+\.csv$")
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Delimited:
 
     def survey(self, files: Sequence[File], declared: Sequence[str] | None) -> Survey:
         told = replace(self, declared=None if declared is None else tuple(declared))
+        if all(_EXPORTED.search(file.path) for file in files):
+            told = replace(told, options=_as_exported(self.options))
         layouts: list[Layout] = []
         sample = blocks.sample_of(
             files, lambda pieces, size: told._read(pieces, EVERYTHING, layouts, size)
@@ -115,7 +121,8 @@ class Delimited:
             for start, stop, count in tokens.faults.tolist()
         ]
         places = BlockPlaces(block, tokens.records)
-        return Records(len(tokens.records), fields, places, block.bad_records(faults))
+        notes = (_EMPTY_ROWS,) if tokens.empty_rows and self.options.skip_empty_rows is None else ()
+        return Records(len(tokens.records), fields, places, block.bad_records(faults), notes=notes)
 
     def _with_nulls(self, cells: Cells) -> Cells:
         if not self.options.null_values:
@@ -123,6 +130,15 @@ class Delimited:
         markers = pa.array(self.options.null_values, pa.large_string())
         marked = columns.truth(pc.is_in(cells.unchecked_text(), markers))
         return replace(cells, lengths=np.where(marked, np.int32(-1), cells.lengths))
+
+
+def _as_exported(given: DelimitedOptions) -> DelimitedOptions:
+    """Nothing need be guessed about the files that msq and Druid export."""
+    known = {"skip_header_rows": 0, "skip_empty_rows": False}
+    if not given.columns and given.has_header_row is None:
+        known["find_columns_from_header"] = True
+    unsaid = {name: value for name, value in known.items() if getattr(given, name) is None}
+    return msgspec.structs.replace(given, delimiter=given.delimiter or ",", **unsaid)
 
 
 def _is_wordy(line: bytes, layout: Layout) -> bool:

@@ -37,9 +37,7 @@ class Layout(Dialect):
     names: tuple[str, ...] = ()
     spellings: tuple[Spelling, ...] = ()
     has_header: bool = False
-    quotes_nulls: bool = (
-        False  # Its writer quotes every field, so that `""` is all it has for NULL.
-    )
+    quotes_nulls: bool = False  # Its writer quotes every field, so has only `""` for NULL.
     # What comes before the first record, less a byte order mark. Files that start alike are alike.
     preamble: bytes = field(default=b"", compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)
@@ -80,8 +78,7 @@ def find_layout(
         raise unreadable(uri, f"at most its first {len(lines)} lines can be skipped")
     text = [line.decode(errors="replace").rstrip("\r\n") + "\n" for line in lines[skipped:]]
     dialect = _dialect(text, options, newline)
-    all_rows = _rows(text, dialect)
-    rows = [row for row in all_rows if row.filled]
+    rows = [row for row in _rows(text, dialect) if row.filled]
 
     header = options.find_columns_from_header
     header = options.has_header_row if header is None else header
@@ -91,6 +88,14 @@ def find_layout(
         header = False
     if header is not False and rows:
         titles = _title_rows(rows, declared) if options.skip_header_rows is None else 0
+        if titles and not _is_plainly_title(rows, titles, declared):
+            if header is None:
+                raise unreadable(
+                    uri,
+                    f"its header may be line {rows[0].lines}, or line {rows[titles].lines} below a"
+                    ' title; give "skipHeaderRows" in the input format',
+                )
+            titles = 0
         if titles:
             consumed = rows[titles - 1].lines
             notes.append(f"{uri}: the text above the header, to line {consumed}, is skipped.")
@@ -103,10 +108,6 @@ def find_layout(
         names = list(options.columns or declared or unnamed)
         if header is False and options.find_columns_from_header is None and not options.columns:
             notes.append(f"{uri}: the first line holds data, so it is not taken as a header.")
-    if dialect.skips_empty_rows and options.skip_empty_rows is None and rows:
-        among = (row for row in all_rows if consumed < row.lines < rows[-1].lines)
-        if any(not row.filled and max(len(row.fields), 1) == len(names) for row in among):
-            notes.append(f'{uri}: empty rows are skipped; "skipEmptyRows": false keeps them.')
     preamble = b"".join(lines[: skipped + consumed])
     if len(names) > MAX_COLUMNS:
         raise unreadable(uri, f"it has {len(names)} columns, and the limit is {MAX_COLUMNS}")
@@ -123,7 +124,9 @@ def find_layout(
         names=tuple(names),
         spellings=spellings,
         has_header=bool(header and consumed),
-        quotes_nulls=declared is None and _quotes_everything(text[consumed:], dialect),
+        quotes_nulls=declared is None
+        and not options.delimiter
+        and _quotes_everything(text[consumed:], dialect),
         preamble=preamble,
         notes=(*notes, *(f"{uri}: {doubt}" for doubt in doubts)),
     )
@@ -132,7 +135,7 @@ def find_layout(
 def _dialect(lines: list[str], options: DelimitedOptions, newline: int) -> Dialect:
     delimiter = options.delimiter or ("\t" if options.type == "tsv" else ",")
     if not options.delimiter and options.type == "csv":
-        delimiter = _sniffed_separator(lines, len(options.columns or ())) or delimiter
+        delimiter = _sniffed_separator(lines, options) or delimiter
     skips_empty_rows = options.skip_empty_rows
     dialect = Dialect(
         newline,
@@ -162,12 +165,18 @@ def _quotes_everything(lines: list[str], dialect: Dialect) -> bool:
     return dialect.quotes_after is not None and fields == {'"'}
 
 
-def _sniffed_separator(lines: list[str], stated_width: int) -> str | None:
+def _sniffed_separator(lines: list[str], options: DelimitedOptions) -> str | None:
     sample = "".join(islice((line for line in lines if line.strip()), _SNIFFED_LINES))
     sample = sample[: sample.rfind("\n", 0, _SNIFFED_CHARACTERS) + 1 or _SNIFFED_CHARACTERS]
     unquoted = _without_quoted(sample)
-    candidates = [separator for separator in _SEPARATORS if separator in unquoted]
-    if stated_width == 1 or not candidates:
+    candidates = [
+        mark for mark in _SEPARATORS if mark in unquoted and mark != options.list_delimiter
+    ]
+    if options.columns:  # Druid's comma stands, if it gives the stated number of fields.
+        widths = {line.rstrip(",").count(",") + 1 for line in unquoted.splitlines()}
+        if len(options.columns) in (1, *widths):
+            return None
+    if not candidates:
         return None
     if len(candidates) > 1:
         import clevercsv
@@ -207,7 +216,7 @@ def _usual_width(rows: Sequence[_Row]) -> int:
 
 
 def _title_rows(rows: Sequence[_Row], declared: Sequence[str] | None) -> int:
-    """How many rows precede the header. A title is narrower than the table, or has one cell."""
+    """How many rows may precede the header. A title is narrower than the table, or has one cell."""
     width = _usual_width(rows)
     for count, row in enumerate(rows[:20]):
         lone = row.filled == 1 and bool(row.fields[0].strip())
@@ -216,6 +225,15 @@ def _title_rows(rows: Sequence[_Row], declared: Sequence[str] | None) -> int:
         if not is_title:
             return count if _is_header(rows[count:], declared) else 0
     return 0
+
+
+def _is_plainly_title(rows: Sequence[_Row], count: int, declared: Sequence[str] | None) -> bool:
+    """Whether the first rows cannot instead be a short header, and records that are too long."""
+    if any(_names_any(row, declared) for row in rows[: count + 1]):
+        return _names_any(rows[count], declared)
+    is_marked = rows[0].fields[0].startswith(("#", "sep="))
+    stands_apart = rows[count].lines - rows[count - 1].lines > 1
+    return is_marked or stands_apart or _has_words_above_data(rows[count:])
 
 
 def _names_any(row: _Row, declared: Sequence[str] | None) -> bool:
@@ -236,16 +254,16 @@ def _is_data(rows: Sequence[_Row], declared: Sequence[str] | None) -> bool:
     years = [int(value) for value in first if re.fullmatch(r"(?:19|20)\d\d", value)]
     if len(years) == sum(typed) > 1 and years == list(range(years[0], years[0] + len(years))):
         return False  # A table with a column for each year.
-    for at, value in enumerate(first):
+    return any(typed) and not _has_words_above_data(rows)
+
+
+def _has_words_above_data(rows: Sequence[_Row]) -> bool:
+    for at, value in enumerate(map(str.strip, rows[0].fields)):
         below = [row.fields[at].strip() for row in rows[1:50] if at < len(row.fields)]
-        if (
-            value
-            and not typed[at]
-            and any(below)
-            and all(map(_DATUM.fullmatch, filter(None, below)))
-        ):
-            return False
-    return any(typed)
+        is_word = value and not _DATUM.fullmatch(value)
+        if is_word and any(below) and all(map(_DATUM.fullmatch, filter(None, below))):
+            return True
+    return False
 
 
 def _header_names(rows: Sequence[_Row]) -> list[str]:
@@ -290,6 +308,11 @@ def _spellings(
         mark = "," if both[","][at] else "." if both["."][at] or fraction["."][at] else usual
         grouped = (mark == "," and commas) or any(both[mark])
         spellings.append(replace(plain, decimal_mark=mark, grouped=grouped))
+        if mark == "," and either["."][at] and not any(both[","]):
+            doubts.append(
+                f'the points in "{name}" are read as setting thousands apart. If they are decimal'
+                ' points, give "decimalSeparator": "." in the input format.'
+            )
         if mark == "." and semicolons and either["."][at] and not points:
             doubts.append(
                 f'the points in "{name}" are read as decimal points. If they set thousands apart,'

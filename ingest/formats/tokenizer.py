@@ -31,6 +31,7 @@ class Tokens:
     lengths: Vector  # -1 for an empty field that is not quoted.
     records: Vector  # Where each starts.
     faults: Vector  # The start, the stop and the count of fields of each other record.
+    empty_rows: int  # Those that were skipped, and could have been rows of NULLs.
 
 
 def tokenize(padded: Vector, lines: int, dialect: Dialect, width: int) -> Tokens:
@@ -38,23 +39,23 @@ def tokenize(padded: Vector, lines: int, dialect: Dialect, width: int) -> Tokens
     room = min(lines, len(padded) // width) + 1 | 8  # Not a power of two, which caches dislike.
     starts, lengths = np.empty((width, room), np.int64), np.empty((width, room), np.int32)
     records, faults = np.empty(room, np.int64), np.empty((lines, 3), np.int64)
-    rows, bad = _tokenize(
+    rows, bad, empty = _tokenize(
         padded, np.frombuffer(dialect.delimiter, np.uint8), dialect.newline,
         dialect.quotes_after is not None, dialect.skips_spaces, dialect.skips_empty_rows,
         starts, lengths, records, faults,
     )  # fmt: skip
-    return Tokens(starts[:, :rows], lengths[:, :rows], records[:rows], faults[:bad])
+    return Tokens(starts[:, :rows], lengths[:, :rows], records[:rows], faults[:bad], empty)
 
 
 @leaf_kernel
 def _tokenize(
     data: Vector, delimiter: Vector, newline: int, quotes: bool, skips_spaces: bool,
     skips_empty_rows: bool, starts: Vector, lengths: Vector, records: Vector, faults: Vector,
-) -> tuple[int, int]:  # fmt: skip
+) -> tuple[int, int, int]:  # fmt: skip
     width, size, mark, step = len(starts), len(data) - PADDING, delimiter[0], len(delimiter)
     marks, newlines = np.uint64(mark) * _ONES, np.uint64(newline) * _ONES
     space = SPACE if mark != SPACE else -1
-    at = row = bad = 0
+    at = row = bad = empty = 0
     while at < size:
         record, field, filled, stray, more = at, 0, 0, False, True
         while more:
@@ -121,8 +122,10 @@ def _tokenize(
             while start < stop and (data[start] == SPACE or data[start] == ord("\t")):
                 start += 1
             if start == stop:
+                empty += width == 1
                 continue
         elif not filled and not stray and skips_empty_rows and width > 1:
+            empty += 1
             continue
         if stray or field < width or filled > width:
             faults[bad, 0], faults[bad, 1] = record, at
@@ -131,4 +134,4 @@ def _tokenize(
         else:
             records[row] = record
             row += 1
-    return row, bad
+    return row, bad, empty

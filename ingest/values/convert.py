@@ -38,7 +38,7 @@ Raw: TypeAlias = "Cells | Values | pa.Array"
 _SCALARS = (BIGINT, DOUBLE, BOOLEAN, DATE, TIMESTAMP, VARCHAR)
 _NEXT = {BIGINT: DOUBLE, FLOAT: DOUBLE, DATE: TIMESTAMP}
 _TRIAL_ROWS = 64
-_WORD = re.compile(r"(?i)(?!nan|inf)[a-z]\D*")
+_WORD = re.compile(r"(?i)[a-z]\D*")
 
 
 def convert(raw: Raw, target: SqlType, rules: Rules) -> Converted:
@@ -80,6 +80,11 @@ def shown(raw: Raw, rows: Vector) -> list[str]:
     return [(value or b"").decode(errors="replace") for value in text.view("large_binary").tolist()]
 
 
+def _has_digits(raw: Cells | Values) -> bool:
+    text = raw.unchecked_text() if isinstance(raw, Cells) else raw.text()
+    return bool((columns.text_parts(text)[1] - ord("0") <= 9).any())
+
+
 def widenings(current: SqlType) -> tuple[SqlType, ...]:
     """The type, then each type that holds its values too, narrowest first."""
     if current == NULL:
@@ -96,6 +101,8 @@ def widenings(current: SqlType) -> tuple[SqlType, ...]:
 def common_type(first: SqlType, second: SqlType) -> SqlType:
     if NULL in (first, second):
         return second if first == NULL else first
+    if MULTI_VALUE in (first, second):  # Only text formats give it, and it holds any text.
+        return MULTI_VALUE
     return next(kind for kind in widenings(first) if kind in widenings(second))
 
 
@@ -112,10 +119,12 @@ def widened_for(raw: Raw, current: SqlType, rules: Rules) -> SqlType:
         return all(convert(values, kind, rules).misfits is None for values in (trial, raw))
 
     choices = [kind for kind in widenings(current) if kind != NULL]
-    if isinstance(trial, Cells | Values) and _WORD.fullmatch(
-        shown(trial, np.arange(1))[0]
-    ):  # Spares wide inputs many slow trials.
-        choices = [kind for kind in choices if kind not in (BIGINT, DOUBLE, DATE, TIMESTAMP)]
+    if isinstance(raw, Cells | Values) and _WORD.fullmatch(shown(trial, np.arange(1))[0]):
+        # This spares wide inputs many slow trials. NaN is a number only among other numbers.
+        ruled_out = [BIGINT, DATE, TIMESTAMP]
+        if current == NULL and not _has_digits(raw):
+            ruled_out.append(DOUBLE)
+        choices = [kind for kind in choices if kind not in ruled_out]
     if isinstance(raw, Cells):  # Text that VARCHAR does not take holds the list delimiter.
         choices = [*(kind for kind in choices if kind in (current, *_SCALARS)), MULTI_VALUE]
     return next(filter(fits, choices))

@@ -19,6 +19,15 @@ _JSON_NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"
 
 
 def from_text(cells: Cells, target: SqlType, rules: Rules) -> Converted:
+    converted = _converted(cells, target, rules)
+    if rules.inferred and converted.column.null_count and converted.faults is None:
+        # Only an empty field is NULL: one of spaces is text.
+        blank = columns.truth(converted.column.is_null()) & (cells.lengths > 0)
+        return converted.with_misfits(blank)
+    return converted
+
+
+def _converted(cells: Cells, target: SqlType, rules: Rules) -> Converted:
     if target == BIGINT:
         return numbers.to_integers(cells, rules.inferred)
     if target == DOUBLE:

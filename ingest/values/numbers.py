@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ingest.values.cells import Cells, Spelling, matching
 from ingest.values.outcome import Converted, unless_empty
 from segments import columns
+from segments.json.writing import joined
 from segments.kernel import Vector, leaf_kernel, load_word
 
 EXACT_INTEGERS = 1 << 53
@@ -50,21 +51,29 @@ def to_integers(cells: Cells, inferred: bool) -> Converted:
 def _odd_integers(text: pa.Array, inferred: bool) -> tuple[Vector, Vector]:
     values = np.zeros(len(text), np.int64)
     if not inferred:
-        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0*$", r"\1")
+        text = _as_whole_digits(text)
     whole = matching(text, r"-?0*\d{1,19}")
     wide = text.filter(whole).cast(pa.decimal128(38, 0))
     low, high = np.frombuffer(wide.buffers()[1] or b"", np.int64, 2 * len(wide)).reshape(-1, 2).T
     values[whole] = low
     whole[whole] = high == low >> 63
-    if not inferred:
-        scientific = np.flatnonzero(matching(text, r"-?0*\d(?:\.\d{0,14}0*)?[eE][+-]?\d+"))
-        doubles = columns.numbers(text.take(scientific).cast(pa.float64()))
-        zero = matching(text.take(scientific), r"[-0.]*[eE].*")
-        exact = (doubles == np.floor(doubles)) & (np.abs(doubles) <= EXACT_INTEGERS)
-        exact &= (doubles != 0) | zero
-        values[scientific[exact]] = doubles[exact]
-        whole[scientific[exact]] = True
     return values, whole
+
+
+def _as_whole_digits(text: pa.Array) -> pa.Array:
+    """`12.0` and `1.2e3` as `12` and `1200`, exactly. Other text stays as it is."""
+    text = pc.replace_substring_regex(text, r"^(-?\d+)\.0*$|^-?(0)[0.]*[eE][+-]?\d+$", r"\1\2")
+    scientific = matching(text, r"-?\d+\.?\d*[eE][+-]?\d{1,3}")
+    if not scientific.any():
+        return text
+    pattern = r"(?P<sign>-?)(?P<whole>\d+)\.?(?P<fraction>\d*)[eE]\+?(?P<power>-?\d+)"
+    sign, whole, fraction, power = pc.extract_regex(text.filter(scientific), pattern).flatten()
+    digits = pc.ascii_rtrim(joined(whole, fraction), "0")
+    zeros = columns.numbers(power.cast(pa.int64()))
+    zeros = zeros + columns.numbers(pc.subtract(pc.binary_length(whole), pc.binary_length(digits)))
+    padding = pc.binary_repeat(pa.scalar("0", text.type), np.maximum(zeros, 0))
+    written = pc.if_else(zeros < 0, text.filter(scientific), joined(sign, digits, padding))
+    return pc.replace_with_mask(text, pa.array(scientific), written)
 
 
 def to_doubles(cells: Cells, inferred: bool) -> Converted:
@@ -103,6 +112,8 @@ def _plain_doubles(cells: Cells, inferred: bool) -> tuple[Vector, Vector, Vector
         if inferred:
             kept = _prints_back(found, digits[rows], places[rows]) & (places[rows] != _LONG)
             misfits[rows] |= ~kept & (places[rows] != _EXPONENT)
+            if not found.all():  # A number too small for a double.
+                misfits[rows] |= (found == 0) & matching(text, r"[^eE]*[1-9].*")
     return values, places, misfits
 
 

@@ -75,7 +75,7 @@ class Controller:
                 try:
                     return self._try(request, running, widened)
                 except NeedsWiderTypes as need:
-                    widened.setdefault(need.key, {}).update(need.types)
+                    need.add_to(widened)
         finally:
             del self._running[request.id]
 
@@ -123,7 +123,7 @@ class Controller:
             segments_read=len(runner.scans.segments_read),
             stages=tuple(runner.reports),
             seconds=time.perf_counter() - started,
-            warnings=tuple(runner.scans.warnings),
+            warnings=runner.warnings(),
         )
         return replace(reply, report=report, scratch_id=try_id if keeps_files else None)
 
@@ -142,6 +142,7 @@ def _answer(statement: Statement, session: Session, runner: PlanRunner) -> Reply
         segments_written=outcome.segments_written,
         segments_removed=outcome.segments_removed,
         message=outcome.message,
+        dry_run=session.settings.dry_run,
     )
     return Reply(report)
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import ctypes
 import platform
 import shutil
+import tempfile
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from ingest.bad_rows import BadRows
 from msq.cluster.faults import allow_deep_plans, explained
+from msq.cluster.scratch import ScratchFolder
 from msq.operators.context import Shared, TaskContext
 from msq.operators.pipeline import run_work
 from msq.operators.shuffle_read import share_of
@@ -44,11 +45,12 @@ def _keep_freed_memory() -> None:
 
 
 class Worker:
-    def __init__(self, node: str, scratch: Path) -> None:
+    def __init__(self, node: str, pool_id: str) -> None:
         allow_deep_plans()
         _keep_freed_memory()
         self._node = node
-        self._scratch = scratch
+        # A node's workers share it, so it stays held while one of them restarts.
+        self._scratch = ScratchFolder(tempfile.gettempdir(), f"{pool_id}-{node[:16]}")
         self._lock = threading.Lock()
         self._stopped: set[str] = set()
         self._shared: dict[str, tuple[int, Shared]] = {}
@@ -64,7 +66,7 @@ class Worker:
             task.budget,
             task.inline_bytes,
             self._node,
-            self._scratch / task.statement_id,
+            self._scratch.path / task.statement_id,
             self.fetch,
             lambda: task.statement_id in self._stopped,
             BadRows(task.max_bad_rows),
@@ -74,7 +76,7 @@ class Worker:
         with explained():
             run_work(task.work, context)
         output = context.output
-        output.rejects = context.bad_rows.to_batch() if context.bad_rows.count else None
+        output.rejects, output.warnings = context.bad_rows.to_batch(), context.bad_rows.warnings
         output.node, output.seconds = self._node, time.perf_counter() - started
         output.leaves_state |= shares
         return output
@@ -95,10 +97,10 @@ class Worker:
     def release(self, statement_id: str) -> None:
         self._stopped.discard(statement_id)
         self._shared.pop(statement_id, None)
-        shutil.rmtree(self._scratch / statement_id, ignore_errors=True)
+        shutil.rmtree(self._scratch.path / statement_id, ignore_errors=True)
 
     def close(self) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.remove()
 
     def _shared_by(self, task: Task) -> Shared:
         """What an earlier stage of the statement built is let go."""

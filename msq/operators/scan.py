@@ -50,7 +50,7 @@ def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
 def scan_files(scan: FileInput, task: TaskContext) -> Iterator[Batch]:
     row_filter = RowFilter(scan.predicate, (field.name for field in scan.fields), task)
     sources = list(dict.fromkeys(read.source for read in scan.reads))
-    for raw in scan.split.read(sources, task.bad_rows):
+    for raw in scan.split.read(sources, task.bad_rows, task.check_canceled):
         task.check_canceled()
         named = Batch({read.column.name: raw[read.source] for read in scan.reads}, raw.rows)
         if batch := row_filter.of_batch(named):

@@ -19,6 +19,7 @@ from msq.sql.tables import known_rows
 from msq.sql.trees import QUERIES
 from segments import columns
 from segments.batch import Batch
+from segments.errors import Error
 from segments.types import MULTI_VALUE, VARCHAR
 
 MAX_PLAN_DEPTH = 250
@@ -28,11 +29,20 @@ def bind(statement: syntax.Syntax, session: Session) -> Statement:
     if (version := _committed_as(statement.parsed, session)) is not None:
         return statements.Repeated(version)
     context = Context(session, statement.text.text, bind_query)
-    with located(statement.text):
-        bound = _bind(statement.parsed, context)
+    try:
+        with located(statement.text):
+            bound = _bind(statement.parsed, context)
+    except Error:  # The column or the type that is missing may come later in a file.
+        _confirm_inferred_types(session)
+        raise
     if isinstance(bound, statements.Change):
         return replace(bound, text=statement.text.without_secrets)
     return bound
+
+
+def _confirm_inferred_types(session: Session) -> None:
+    for external in session.externals:
+        external.confirm_types()
 
 
 def _committed_as(parsed: syntax.Parsed, session: Session) -> int | None:
@@ -115,6 +125,7 @@ def _create_lookup(parsed: syntax.CreateLookup, context: Context) -> Statement:
 
 
 def _describe(relation: Relation, session: Session) -> Statement:
+    _confirm_inferred_types(session)
     types = [
         "VARCHAR (multi-value)" if column.type == MULTI_VALUE else str(column.type)
         for column in relation.columns

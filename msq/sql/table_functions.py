@@ -8,9 +8,11 @@ from typing import Any
 
 from sqlglot import exp
 
+from ingest.external import External, resolve, resolve_function, resolve_path
 from msq.functions import cast, common_type
 from msq.plan.expr import Literal
 from msq.plan.nodes import Series, Union
+from msq.session import Session
 from msq.sql.expressions import constant, whole_number
 from msq.sql.mistakes import Blame, Mistake
 from msq.sql.relations import Context, Relation, projected, relation_of, scanned
@@ -55,12 +57,15 @@ def _source_functions() -> list[str]:
 
 
 def bind_path(node: Node, context: Context) -> Relation:
-    from ingest.external import resolve_path
-
     session = context.session
     zone = session.settings.sql_time_zone
     with Blame(node):
-        return scanned(resolve_path(node.this, session.directory, session.widened, zone), session)
+        return _read(resolve_path(node.this, session.directory, session.widened, zone), session)
+
+
+def _read(external: External, session: Session) -> Relation:
+    session.externals.append(external)
+    return scanned(external, session)
 
 
 def arguments_of(node: Node, positional: Sequence[str] = ()) -> dict[str, Node]:
@@ -86,13 +91,11 @@ def values_of(node: Node, context: Context) -> dict[str, Value]:
 
 
 def _external(node: Node, declared: dict[str, SqlType] | None, context: Context) -> Relation:
-    from ingest.external import resolve, resolve_function
-
     session, name = context.session, function_of(node)
     rest = session.directory, session.widened, session.settings.sql_time_zone
     if name != "EXTERN":
         values = values_of(node, context)
-        return scanned(resolve_function(name.lower(), values, declared, *rest), session)
+        return _read(resolve_function(name.lower(), values, declared, *rest), session)
     arguments = arguments_of(node, _EXTERN_ARGUMENTS)
     for key, argument in arguments.items():
         if key not in _EXTERN_ARGUMENTS:
@@ -105,9 +108,7 @@ def _external(node: Node, declared: dict[str, SqlType] | None, context: Context)
         if declared:
             raise Mistake(node, "EXTERN takes a signature or a list of columns, but not both.")
         declared = _signature(given["signature"], arguments["signature"])
-    return scanned(
-        resolve(given["inputSource"], given.get("inputFormat"), declared, *rest), session
-    )
+    return _read(resolve(given["inputSource"], given.get("inputFormat"), declared, *rest), session)
 
 
 def _json(node: Node, name: str, context: Context) -> Any:

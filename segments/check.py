@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 import msgspec
 
 from segments import columns
 from segments.errors import Error
 from segments.log import TableLog
 from segments.log_format import damaged
-from segments.metadata import SegmentFile
+from segments.metadata import Entry, SegmentFile, StoredColumn
 from segments.segment.reader import Segment
 from segments.segment_list import facts_of
 from segments.snapshot import Snapshot
 from segments.sorting import sort_order
-from segments.types import TIME_COLUMN
+from segments.store import Store
 
 
 def check_log(log: TableLog) -> None:
@@ -34,10 +36,17 @@ def _described(table: Snapshot) -> bytes:
     return msgspec.msgpack.encode(state)
 
 
-def check_segment(table: Snapshot, file: SegmentFile) -> None:
-    segment = Segment.open(table.store, file)
+def earlier_entries(log: TableLog, table: Snapshot) -> list[Entry]:
+    """The segments that only the retained versions before this one hold."""
+    commits = map(log.commit, range(table.oldest + 1, table.version + 1))
+    entries = chain(log.at(table.oldest).contents.entries(), *(each.added for each in commits))
+    return list({e.file.path: e for e in entries if e.file.path not in table.paths}.values())
+
+
+def check_segment(store: Store, file: SegmentFile, time: StoredColumn) -> None:
+    segment = Segment.open(store, file)
     segment.verify(file)
-    times = file.stats[table.by_name[TIME_COLUMN].id]
+    times = file.stats[time.id]
     if not file.start <= times.low <= times.high < file.end:
         raise _untrue(file, "holds times outside its time chunk")
     if not file.key_columns:

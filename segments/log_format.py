@@ -19,6 +19,10 @@ _MAGIC = b"MSQLOG"
 _HEADER = struct.Struct("<6sHQ")  # Magic, format version, checksum of the rest.
 _LENGTH = struct.Struct("<Q")
 _Head = TypeVar("_Head")
+_REMEDIES = {
+    "checkpoint": "Delete it: the commits hold all that it does.",
+    "rejects": "Delete it: no table depends on it.",
+}
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -98,11 +102,7 @@ def decode_with_rows(content: bytes, where: str, kind: type[_Head]) -> tuple[_He
 
 
 def damaged(where: str, fault: str) -> Error:
-    remedy = (
-        "Delete it: the commits hold all that it does."
-        if where.endswith(".checkpoint")
-        else "Restore it from a backup."
-    )
+    remedy = _REMEDIES.get(where.rpartition(".")[2], "Restore it from a backup.")
     return Error("CorruptTable", f"The file {where} {fault}. {remedy}")
 
 

@@ -14,6 +14,7 @@ from segments.types import BIGINT, VARCHAR, SqlType
 SEGMENT_PATH = "\0segment"
 SEGMENT_ROW = "\0row"
 PSEUDO_COLUMNS = {SEGMENT_PATH: VARCHAR, SEGMENT_ROW: BIGINT}
+FIRST_SUBCOLUMN_ID = 1 << 62  # The ids of JSON sub-columns are in segments, but in no definition.
 
 
 class StoredColumn(Struct, frozen=True):
@@ -67,6 +68,7 @@ class Entry(Struct, frozen=True, gc=False):
     file: SegmentFile
     layout: Layout
     created: int = 0  # The time of the commit that first added it.
+    is_merged: bool = False  # No two rows of its write have the same dimensions.
 
 
 class Definition(Struct, frozen=True):

@@ -46,8 +46,14 @@ class Store:
         return Store(os.path.abspath(os.path.expanduser(location)))
 
     def open(self, path: str) -> pa.NativeFile:
-        with self._explained("read", path):
+        """A segment."""
+        with self._explained("read", path), suppress(FileNotFoundError):
             return pa.memory_map(self.locate(path))
+        raise Error(
+            "StorageError",
+            f"The segment {self.locate(path)} is missing. If VACUUM freed it while this statement "
+            "ran, run it again, and RETAIN for longer. If not, restore it from a backup.",
+        )
 
     def read(self, path: str) -> bytes | None:
         """The whole file, or None if there is none."""

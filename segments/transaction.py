@@ -185,7 +185,7 @@ class Transaction:
             len(change.removed),
         )
         added = tuple(
-            entry if entry.created else Entry(_for_log(entry.file), entry.layout, time)
+            entry if entry.created else replace(entry, file=_for_log(entry.file), created=time)
             for entry in change.added
         )
         definition = None if change.definition == head.definition else change.definition
@@ -211,12 +211,17 @@ class Transaction:
         come = after.with_paths(after.paths - before.paths)
         if not gone.paths.isdisjoint(file.path for file in change.removed):
             raise conflict(self.log.name, "another statement rewrote the same segments")
+        # RESTORE can bring back a dropped column, whose values a rewrite would not have copied.
+        returned = {c.id for c in head.columns} - {c.id for c in self.base.columns}
+        if any(not returned.isdisjoint(file.stats) for file in change.removed):
+            raise conflict(self.log.name, "its columns were altered")
         if change.depends_on == NEVER:
             return
-        if come.might_match(change.depends_on).any() or gone.might_match(change.depends_on).any():
-            raise conflict(self.log.name, "another statement changed rows that it covers")
+        # First, as the condition means nothing for a column of another type.
         if not set(self.base.columns) <= set(head.columns):
             raise conflict(self.log.name, "its columns were altered")
+        if come.might_match(change.depends_on).any() or gone.might_match(change.depends_on).any():
+            raise conflict(self.log.name, "another statement changed rows that it covers")
 
     def _delete_unpublished(self) -> None:
         folder = data_folder(self.log)

@@ -52,6 +52,11 @@ def vacuum(transaction: Transaction, hours: float, dry_run: bool) -> Freed:
     return Freed(oldest, len(doomed), size)
 
 
+def retention_start(hours: float, latest: int = 0) -> int:
+    """`latest` is a time that has come, even if this machine's clock is behind."""
+    return max(leases.now(), latest) - int(min(hours, 1e9) * 3_600_000_000)
+
+
 def _writers_by_file(log: TableLog) -> dict[str, str]:
     folder = data_folder(log)
     matches = filter(None, map(SEGMENT_NAME.fullmatch, log.store.list(folder)))
@@ -60,8 +65,7 @@ def _writers_by_file(log: TableLog) -> dict[str, str]:
 
 def _oldest_retained(log: TableLog, head: Snapshot, hours: float) -> int:
     """The version that was the latest when the retention began. A fence changes no row."""
-    began = max(leases.now(), head.time) - int(min(hours, 1e9) * 3_600_000_000)
-    version = min(log.version_at(began), head.version)
+    version = min(log.version_at(retention_start(hours, head.time)), head.version)
     while version > head.oldest and log.summary(version).operation == VACUUM:
         version -= 1
     return version

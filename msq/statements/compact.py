@@ -19,7 +19,7 @@ from msq.statements.load import time_condition
 from msq.statements.outcome import Outcome
 from msq.statements.rewrite import TableRows, key_order
 from msq.statements.write import Write, named, narrowed, sort_keys_for, usual_layout
-from segments.metadata import Entry, Layout, StoredColumn
+from segments.metadata import FIRST_SUBCOLUMN_ID, Entry, Layout, StoredColumn
 from segments.snapshot import Snapshot
 from segments.transaction import SEGMENT_NAME
 from segments.types import TIME_COLUMN
@@ -124,6 +124,8 @@ def _is_in_shape(group: Sequence[Entry], layout: Layout, table: Snapshot) -> boo
     size = layout.rows_per_segment
     if any(replace(narrowed(e.layout, ids), rows_per_segment=size) != layout for e in group):
         return False
+    if layout.aggregators is not None and not all(_is_merged(entry, ids) for entry in group):
+        return False
     rows = [entry.file.rows for entry in group]
     if min(rows) * 2 < max(rows):
         return False
@@ -134,6 +136,12 @@ def _is_in_shape(group: Sequence[Entry], layout: Layout, table: Snapshot) -> boo
         is_cut_by_bytes = group[0].layout.rows_per_segment == size and len(group) > wanted
         return len(group) == wanted or is_cut_by_bytes
     return len(group) == wanted and layout.aggregators is None and _are_disjoint(group, layout)
+
+
+def _is_merged(entry: Entry, ids: set[int]) -> bool:
+    """Rows that differed in a dimension that has been dropped may be equal now."""
+    stored = {id for id in entry.file.stats if id < FIRST_SUBCOLUMN_ID}
+    return entry.is_merged and stored - dict(entry.layout.aggregators or ()).keys() <= ids
 
 
 def _write_of(entry: Entry) -> str:
@@ -164,4 +172,4 @@ def _write(rows: TableRows, entries: Sequence[Entry], layout: Layout, session: S
         else:
             keys.append(output)
         values[stored] = output.column
-    return Write(Aggregate(plan, tuple(keys), tuple(calls)), values, layout)
+    return Write(Aggregate(plan, tuple(keys), tuple(calls)), values, layout, is_merged=True)

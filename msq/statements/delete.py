@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from msq.plan.conditions import condition_of
 from msq.plan.expr import Expr
-from msq.plan.nodes import Filter, Join, Plan, children
+from msq.plan.nodes import Filter, Join, Plan, Shared, map_children
 from msq.session import Runner, Session
 from msq.sql.statements import Delete, Update
-from msq.statements.edit import editing, rows_read
+from msq.statements.edit import Edit, editing, rows_read
 from msq.statements.outcome import Outcome
 from msq.statements.rewrite import (
     TableRows,
@@ -16,6 +18,7 @@ from msq.statements.rewrite import (
     matching_rows,
     not_true,
     remove_rows,
+    repeatable,
     rewrite,
 )
 from msq.statements.write import Write, usual_layout
@@ -27,8 +30,7 @@ def delete_or_update(statement: Delete | Update, session: Session, runner: Runne
     operation = "DELETE" if isinstance(statement, Delete) else "UPDATE"
     with editing(operation, statement, rows.table, [rows.plan], session, runner) as edit:
         edit.depend_on(condition_of(condition, rows.scan.reads))
-        for subquery in _subqueries(rows.plan):
-            edit.depend_on(*rows_read(subquery, rows.table))
+        rows = replace(rows, plan=_with_settled_subqueries(rows.plan, edit))
         if isinstance(statement, Delete):
             return edit.commit(0, remove_rows(edit, rows, condition))
         values = _updated(statement, session)
@@ -57,6 +59,25 @@ def _updated(statement: Update, session: Session) -> dict[StoredColumn, Expr]:
     return chosen_values(rows.table, [branch], rows.values, session)
 
 
-def _subqueries(rows: Plan) -> list[Plan]:
-    below = [found for child in children(rows)[:1] for found in _subqueries(child)]
-    return [*below, rows.right] if isinstance(rows, Join) else below
+def _with_settled_subqueries(rows: Plan, edit: Edit) -> Plan:
+    """They are read to find the segments and again to rewrite them, and must not differ."""
+    settled: dict[int, Plan] = {}  # The shared plans, by id.
+
+    def target(node: Plan) -> Plan:
+        if isinstance(node, Join):
+            edit.depend_on(*rows_read(node.right, edit.base))
+            left = target(node.left)
+            return replace(node, left=left, right=repeatable(subquery(node.right), edit))
+        changed = map_children(node, target)
+        if isinstance(node, Shared):
+            settled[node.id] = changed
+        return changed
+
+    def subquery(node: Plan) -> Plan:
+        if not isinstance(node, Shared):
+            return map_children(node, subquery)
+        if node.id not in settled:
+            settled[node.id] = repeatable(map_children(node, subquery), edit)
+        return settled[node.id]
+
+    return target(rows)

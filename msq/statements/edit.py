@@ -17,6 +17,7 @@ from msq.session import Runner, Session
 from msq.sql import statements as sql
 from msq.statements.outcome import Outcome, counted
 from msq.statements.rejects import record_rejects, rejects_saved
+from msq.statements.widening import check_integers
 from msq.statements.write import Write
 from segments import schema
 from segments.conditions import NEVER, AnyOf, Condition
@@ -81,7 +82,9 @@ class Edit:
         """Write segments that are deleted when the statement ends, unless it adds them."""
         plan, sink = write.with_sink(self.session, self.transaction.next_prefix())
         layout = write.stored_layout
-        return [Entry(file, layout) for file in self.runner.write(plan, sink)]
+        return [
+            Entry(file, layout, is_merged=write.is_merged) for file in self.runner.write(plan, sink)
+        ]
 
     def add(self, write: Write) -> int:
         """Write segments for the table, and count their rows."""
@@ -106,11 +109,8 @@ class Edit:
         """Only a `load` can create the table, and it sets the table's layout."""
         stored = sum(entry.file.rows for entry in self.added) - sum(f.rows for f in self.removed)
         if stored != rows_added - rows_removed:
-            raise Error(
-                "UnknownError",
-                "The statement chose different rows each time that it read them, so it did "
-                "nothing. Give each LIMIT and window in its subqueries a complete ORDER BY.",
-            )
+            message = "The statement's segments do not add up to its row counts, so it did nothing."
+            raise Error("UnknownError", message)
 
         def change_for(head: Snapshot) -> Change:
             definition, written = head.definition, self._written
@@ -120,6 +120,7 @@ class Edit:
             if not schema.accepts_ids(definition, written):
                 raise conflict(head.name, "its columns were altered")
             definition = schema.extended(definition, written, unverified)
+            self._check_widening(head, definition)
             if load and written:
                 definition = replace(definition, layout=load.stored_layout)
             depends_on = AnyOf(tuple(self._depends_on)) if self._depends_on else NEVER
@@ -133,6 +134,16 @@ class Edit:
             return publish(self.transaction, change_for, self.session)
         with rejects_saved(self.session, self.runner, self.transaction):
             return publish(self.transaction, change_for, self.session)
+
+    def _check_widening(self, head: Snapshot, definition: Definition) -> None:
+        """Against each head, as another statement may have added integers or widened a column."""
+        held = {column.id: column.type for column in head.columns}
+        gone = {file.path for file in self.removed}
+        for column in definition.columns:
+            entries = self.added
+            if held.get(column.id, column.type) != column.type:
+                entries = entries + [e for e in head.contents.entries() if e.file.path not in gone]
+            check_integers(head, column, entries, self.session, self.runner)
 
     def _check_segments_per_chunk(self, entries: Iterable[Entry]) -> None:
         limit = self.session.settings.max_num_segments

@@ -100,6 +100,7 @@ def _write(statement: Ingest, base: Snapshot, session: Session) -> Write:
         cluster_keys,
         sort_keys,
         None if _replaces_all(statement) else statement.overwrite,
+        is_merged=aggregators is not None,
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,17 +13,28 @@ from msq.session import Runner, Session
 from msq.sql import statements as sql
 from msq.statements.edit import begin, publish
 from msq.statements.outcome import Outcome, counted
+from msq.statements.rejects import free_rejects
 from msq.statements.rewrite import pseudo_column
 from segments import columns, schema
 from segments import vacuum as vacuuming
 from segments.batch import Batch
-from segments.check import check_log, check_segment
+from segments.check import check_log, check_segment, earlier_entries
 from segments.conditions import ALWAYS
+from segments.errors import Error
 from segments.log import TableLog
-from segments.metadata import SEGMENT_PATH, SEGMENT_ROW, Definition
+from segments.metadata import (
+    SEGMENT_PATH,
+    SEGMENT_ROW,
+    Definition,
+    Entry,
+    SegmentFile,
+    StoredColumn,
+)
 from segments.snapshot import Snapshot
+from segments.store import Store
 from segments.transaction import VACUUM, AlreadyCommitted, Change, Request, Transaction
-from segments.warehouse import Warehouse, retained
+from segments.types import TIME_COLUMN
+from segments.warehouse import retained
 
 
 def restore(statement: sql.Restore, session: Session) -> Outcome:
@@ -83,6 +94,8 @@ def vacuum(statement: sql.Vacuum, session: Session) -> Outcome:
     request = Request(VACUUM, statement.text, session.statement_id)
     with Transaction(log, log.head(), request) as transaction:
         freed = vacuuming.vacuum(transaction, hours, dry_run)
+    if not dry_run:
+        free_rejects(session.warehouse, log.name, hours)
     return Outcome(
         segments_removed=freed.files,
         message=f'{"Dry run: " if dry_run else ""}VACUUM on "{log.name}" '
@@ -93,27 +106,48 @@ def vacuum(statement: sql.Vacuum, session: Session) -> Outcome:
 
 def check(statement: sql.CheckTable, session: Session, runner: Runner) -> Outcome:
     table = session.warehouse.require(statement.table)
-    check_log(session.warehouse.log_of(table))
-    # A scan shares out the work: the task that gets a segment's first row checks it.
-    path, row = pseudo_column(SEGMENT_PATH, session), pseudo_column(SEGMENT_ROW, session)
-    scan = Scan(table, (path, row), (path.column, row.column))
-    verify = partial(_check_segments, session.warehouse, table.name, table.version, scan.fields)
-    runner.consume(scan, TaskSink("check", verify))
+    log = session.warehouse.log_of(table)
+    check_log(log)
+    _check_segments(table, table.entries(), session, runner)
+    earlier = earlier_entries(log, table)
+    try:
+        _check_segments(table, earlier, session, runner)
+    except Error as error:
+        if error.code not in ("CorruptSegment", "StorageError"):
+            raise
+        advice = "The current version is sound, and VACUUM can free the earlier ones."
+        message = f'An earlier version of "{table.name}" is damaged. {advice} {error.message}'
+        raise Error(error.code, message) from error
     return Outcome(
         message=f'Table "{table.name}" is sound: {counted(table.version, "commit")}, '
-        f"{counted(table.segment_count, 'segment')} and {counted(table.rows, 'row')} checked."
+        f"{counted(table.segment_count, 'segment')} and {counted(table.rows, 'row')} checked, "
+        f"and {counted(len(earlier), 'segment')} of earlier versions."
     )
 
 
 def _check_segments(
-    warehouse: Warehouse, name: str, version: int, fields: Fields, batches: Iterator[Batch], _: str
+    table: Snapshot, entries: Sequence[Entry], session: Session, runner: Runner
 ) -> None:
-    table = warehouse.log(name).at(version)
+    """A scan shares out the work: the task that gets a segment's first row checks it."""
+    time, files = table.by_name[TIME_COLUMN], {entry.file.path: entry.file for entry in entries}
+    path, row = pseudo_column(SEGMENT_PATH, session), pseudo_column(SEGMENT_ROW, session)
+    scan = Scan(table.holding(entries), (path, row), (path.column, row.column))
+    verify = partial(_check_share, table.store, files, time, scan.fields)
+    runner.consume(scan, TaskSink("check", verify))
+
+
+def _check_share(
+    store: Store,
+    files: Mapping[str, SegmentFile],
+    time: StoredColumn,
+    fields: Fields,
+    batches: Iterator[Batch],
+    _: str,
+) -> None:
     for batch in batches:
         paths, rows = (batch[field.name] for field in fields)
-        firsts = columns.take(paths, np.flatnonzero(columns.numbers(rows) == 0))
-        for file in table.with_paths(firsts.to_pylist()).segments():
-            check_segment(table, file)
+        for path in columns.take(paths, np.flatnonzero(columns.numbers(rows) == 0)).to_pylist():
+            check_segment(store, files[path], time)
 
 
 def _known_log(name: str, session: Session) -> TableLog:

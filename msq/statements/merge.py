@@ -14,13 +14,9 @@ from msq.plan.nodes import (
     Filter,
     Join,
     JoinKind,
-    Limit,
     Plan,
     Project,
     Read,
-    Scan,
-    Window,
-    nodes_in,
 )
 from msq.session import Runner, Session
 from msq.sql.statements import Merge, MergeClause
@@ -33,13 +29,13 @@ from msq.statements.rewrite import (
     counts_by_segment,
     not_true,
     pseudo_column,
+    repeatable,
     rewrite,
 )
-from msq.statements.write import Write, named, unpartitioned, usual_layout
+from msq.statements.write import Write, named, usual_layout
 from segments.conditions import ALWAYS, Condition
 from segments.errors import Error
-from segments.metadata import SEGMENT_PATH, SEGMENT_ROW, Definition, Entry, StoredColumn
-from segments.snapshot import Snapshot
+from segments.metadata import SEGMENT_PATH, SEGMENT_ROW, Entry, StoredColumn
 from segments.types import BIGINT, TIME_COLUMN
 
 
@@ -52,7 +48,7 @@ def merge(statement: Merge, session: Session, runner: Runner) -> Outcome:
         joined = table.entries(plan.reach)
         updated = deleted = inserted = 0
         if plan.changes:
-            plan = replace(plan, source=_repeatable(statement.source, edit))
+            plan = replace(plan, source=repeatable(statement.source, edit))
             counts = _probe(plan, joined, edit)
             joined = [entry for entry in joined if entry.file.path in counts]
             changed = []
@@ -191,22 +187,3 @@ def _probe(plan: _MergePlan, entries: Sequence[Entry], edit: Edit) -> dict[str, 
             "one source row. Make the source unique on ON's columns, with GROUP BY or QUALIFY.",
         )
     return {segment: each[1:] for segment, each in counts.items()}
-
-
-def _repeatable(source: Plan, edit: Edit) -> Plan:
-    """The source, set down in scratch segments if a second reading might give other rows."""
-    if not any(map(_may_vary, nodes_in(source))):
-        return source
-    values: dict[StoredColumn, Expr] = {
-        StoredColumn(id, field.name, field.type): field for id, field in enumerate(source.fields, 1)
-    }
-    definition = Definition(born=1, columns=tuple(values))
-    entries = edit.stage(unpartitioned(source, values, edit.session))
-    scratch = Snapshot(edit.base.store, edit.base.folder, "source", definition=definition)
-    reads = tuple(Read(field, field.name) for field in source.fields)
-    return Scan(scratch.holding(entries), reads, source.fields)
-
-
-def _may_vary(node: Plan) -> bool:
-    is_external = isinstance(node, Scan) and not isinstance(node.origin, Snapshot)
-    return is_external or isinstance(node, Limit | Window | Aggregate)

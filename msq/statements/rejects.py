@@ -11,14 +11,16 @@ import msgspec
 import pyarrow as pa
 
 from msq.session import Runner, Session
-from segments import columns, log_format
+from segments import columns, leases, log_format
 from segments.batch import Batch
 from segments.errors import Error
+from segments.store import Store
 from segments.transaction import Transaction
+from segments.vacuum import DEFAULT_HOURS, retention_start
 from segments.warehouse import TABLES, Warehouse
 
 _FOLDER = "rejects"
-_FILE_NAME = re.compile(r"[0-9]{20}-[0-9a-f]{32}\.rejects")
+_FILE_NAME = re.compile(r"([0-9]{20})-[0-9a-f]{32}\.rejects")
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -55,13 +57,36 @@ def rejects_saved(session: Session, runner: Runner, transaction: Transaction) ->
 
 
 def saved_rejects(warehouse: Warehouse) -> Iterator[tuple[Origin, pa.RecordBatch]]:
+    for path in _paths(warehouse.store):
+        if (saved := _read(warehouse.store, path)) and _has_succeeded(saved[0], warehouse):
+            yield saved
+
+
+def free_rejects(warehouse: Warehouse, table: str, hours: float) -> None:
+    """Delete the table's that are older than the retention. No VACUUM names a query or a lookup,
+    so any frees theirs, but never sooner than the default."""
     store = warehouse.store
-    for name in filter(_FILE_NAME.fullmatch, store.list(_FOLDER)):
-        if (content := store.read(f"{_FOLDER}/{name}")) is not None:
-            where = store.locate(f"{_FOLDER}/{name}")
-            origin, rows = log_format.decode_with_rows(content, where, Origin)
-            if _has_succeeded(origin, warehouse):
-                yield origin, rows
+    paths = _paths(store)
+    running = leases.survey(store)[0]  # After the listing, so that no listed writer is missed.
+    own, default = retention_start(hours), retention_start(max(hours, DEFAULT_HOURS))
+    for path, time in paths.items():
+        if time < own and (saved := _read(store, path)) and saved[0].writer not in running:
+            owner = saved[0].table if saved[0].space == TABLES else None
+            if owner == table or (owner is None and time < default):
+                store.delete(path)
+
+
+def _paths(store: Store) -> dict[str, int]:
+    """With the time at which each one's statement started."""
+    matches = filter(None, map(_FILE_NAME.fullmatch, store.list(_FOLDER)))
+    return {f"{_FOLDER}/{match[0]}": int(match[1]) for match in matches}
+
+
+def _read(store: Store, path: str) -> tuple[Origin, pa.RecordBatch] | None:
+    content = store.read(path)
+    if content is None:
+        return None
+    return log_format.decode_with_rows(content, store.locate(path), Origin)
 
 
 def _has_succeeded(origin: Origin, warehouse: Warehouse) -> bool:

@@ -17,20 +17,24 @@ from msq.plan.nodes import (
     Aggregate,
     Filter,
     Join,
+    Limit,
     Plan,
     Project,
     Read,
     Scan,
     Shared,
+    Window,
     children,
     map_children,
+    nodes_in,
 )
 from msq.session import Session
 from msq.sql.statements import Assignments
 from msq.statements.edit import Edit
-from msq.statements.write import Write, named, storable
+from msq.statements.widening import widened
+from msq.statements.write import Write, named, storable, unpartitioned
 from segments import columns, schema
-from segments.metadata import PSEUDO_COLUMNS, SEGMENT_PATH, Entry, Layout, StoredColumn
+from segments.metadata import PSEUDO_COLUMNS, SEGMENT_PATH, Definition, Entry, Layout, StoredColumn
 from segments.segment_list import START
 from segments.snapshot import Snapshot
 from segments.types import BIGINT, DATE, FLOAT, TIMESTAMP, VARCHAR, SqlType, Value
@@ -79,6 +83,25 @@ class TableRows:
 
 def pseudo_column(source: str, session: Session) -> Read:
     return Read(session.column(source.lstrip("\0"), PSEUDO_COLUMNS[source]), source)
+
+
+def repeatable(source: Plan, edit: Edit) -> Plan:
+    """The source, set down in scratch segments if a second reading might give other rows."""
+    if not any(map(_may_vary, nodes_in(source))):
+        return source
+    values: dict[StoredColumn, Expr] = {
+        StoredColumn(id, field.name, field.type): field for id, field in enumerate(source.fields, 1)
+    }
+    definition = Definition(born=1, columns=tuple(values))
+    entries = edit.stage(unpartitioned(source, values, edit.session))
+    scratch = Snapshot(edit.base.store, edit.base.folder, "source", definition=definition)
+    reads = tuple(Read(field, field.name) for field in source.fields)
+    return Scan(scratch.holding(entries), reads, source.fields)
+
+
+def _may_vary(node: Plan) -> bool:
+    is_external = isinstance(node, Scan) and not isinstance(node.origin, Snapshot)
+    return is_external or isinstance(node, Limit | Window | Aggregate)
 
 
 def not_true(condition: Expr, session: Session) -> Expr:
@@ -201,8 +224,8 @@ def chosen_values(
             part
             for condition, values in branches
             if stored.name in values
-            for part in (condition, cast(values[stored.name], stored.type, session))
+            for part in (condition, widened(stored.name, values[stored.name], stored.type, session))
         ]
-        kept = cast(old[stored.id], stored.type, session)
+        kept = widened(stored.name, old[stored.id], stored.type, session)
         chosen[stored] = call("CASE", [*parts, kept], session) if parts else kept
     return chosen

@@ -19,6 +19,7 @@ from msq.plan.sinks import SegmentSink
 from msq.session import Session
 from msq.settings import Settings
 from msq.sql.statements import TimeRanges
+from msq.statements.widening import widened
 from segments.errors import Error, suggestion
 from segments.metadata import Layout, StoredColumn
 from segments.snapshot import Snapshot
@@ -50,6 +51,7 @@ class Write:
     cluster_keys: tuple[Key, ...] | None = None
     sort_keys: tuple[Key, ...] | None = None
     allowed_times: TimeRanges | None = None
+    is_merged: bool = False  # Rolled-up rows, each of dimensions of its own.
 
     @property
     def stored_layout(self) -> Layout:
@@ -161,13 +163,24 @@ def storable(name: str, value: Expr, held: SqlType | None, session: Session) -> 
         value = call("ARRAY_TO_MV", [value], session)
     if value.type == NULL:
         return Literal(None, held or VARCHAR)
+    if held and held.is_array and _is_array_of_nothing(value):
+        return cast(value, held, session)
     if value.type == array_of(NULL):
-        return cast(value, held if held and held.is_array else array_of(VARCHAR), session)
+        return cast(value, array_of(VARCHAR), session)
+    if value.type == array_of(VARCHAR) and session.settings.remove_null_bytes:
+        value = call("ARRAY_WITHOUT_NULS", [value], session)
     if value.type in (VARCHAR, MULTI_VALUE) and session.settings.remove_null_bytes:
         value = call("REPLACE", [value, Literal("\0", VARCHAR), Literal("", VARCHAR)], session)
     if value.type == MULTI_VALUE:
         return call("MV_SORT", [value], session)
-    return cast(value, held, session) if held and _converts(value.type, held) else value
+    return widened(name, value, held, session) if held and _converts(value.type, held) else value
+
+
+def _is_array_of_nothing(value: Expr) -> bool:
+    """Such as `ARRAY[]`, whose type is only a default."""
+    if isinstance(value, Literal) and isinstance(value.value, tuple) and value.type.is_array:
+        return all(element is None for element in value.value)
+    return value.type == array_of(NULL)
 
 
 def _converts(given: SqlType, held: SqlType) -> bool:

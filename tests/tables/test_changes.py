@@ -158,13 +158,22 @@ def test_rejected_rows_are_kept_for_statements_that_succeed(db, tmp_path):
     assert db.sql(merge, context=lenient).report.rows_rejected == 1
     kept = rows(db, "SELECT datasource, line, column_name, raw_value FROM sys.rejects")
     assert kept == [("t", 3, "n", "x"), (None, 3, "n", "x"), ("t", 3, "n", "x")]
+    for sql in ("UPDATE t SET n = 1 WHERE n IN (2, 0) OR n NOT", "DELETE FROM t WHERE n"):
+        changed = db.sql(f"{sql} IN (SELECT n FROM {source})", context={"maxParseExceptions": 1})
+        assert (changed.report.rows_rejected, changed.report.rows_removed) == (1, 2)
+        db.sql("RESTORE TABLE t TO VERSION 2; UPDATE t SET n = n - 1")
+    db.sql("INSERT INTO u SELECT 1 AS n PARTITIONED BY ALL; VACUUM u RETAIN 0 HOURS; VACUUM t")
+    assert value(db, "SELECT COUNT(*) FROM sys.rejects") == 5
+    db.sql("VACUUM t RETAIN 0 HOURS")
+    assert rows(db, "SELECT datasource FROM sys.rejects") == [(None,)]
 
 
 @pytest.mark.parametrize(("strips", "text"), [(False, "a\0b"), (True, "ab")])
 def test_remove_null_bytes(db, strips, text):
-    sql = "INSERT INTO t SELECT ? AS one, STRING_TO_MV(?, ',') AS many PARTITIONED BY ALL"
-    db.sql(sql, ["a\0b", "z,a\0b"], {"removeNullBytes": strips})
-    assert rows(db, "SELECT one, many FROM t") == [(text, [text, "z"])]
+    sql = """INSERT INTO t SELECT ? AS one, STRING_TO_MV(?, ',') AS many, ARRAY[NULL, ?] AS listed
+        PARTITIONED BY ALL"""
+    db.sql(sql, ["a\0b", "z,a\0b", "a\0b"], {"removeNullBytes": strips})
+    assert rows(db, "SELECT one, many, listed FROM t") == [(text, [text, "z"], [None, text])]
 
 
 def test_a_repeat_under_its_key_does_nothing_even_if_it_could_not_run_now(db, tmp_path):
@@ -175,3 +184,50 @@ def test_a_repeat_under_its_key_does_nothing_even_if_it_could_not_run_now(db, tm
         (tmp_path / "in.json").unlink(missing_ok=True)
         repeat = db.sql(sql, context={"idempotencyKey": sql})
         assert f"already committed, as version {version}" in repeat.report.message
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DELETE FROM r WHERE z = 2",
+        "UPDATE r SET z = 0",
+        "COMPACT TABLE r; ALTER TABLE r DROP COLUMN z",
+    ],
+)
+def test_compaction_merges_rollup_rows_that_a_change_left_equal(db, change):
+    for _ in range(2):
+        db.sql(
+            f"""INSERT INTO r SELECT n % 2 AS k, n % 3 AS z, COUNT(*) AS c FROM {NUMBERS}
+            GROUP BY 1, 2 PARTITIONED BY ALL""",
+            context={"finalizeAggregations": False},
+        )
+    db.sql(change)
+    dimensions = "k" if "DROP" in change else "k, z"
+    merged = rows(db, f"SELECT {dimensions}, SUM(c) FROM r GROUP BY {dimensions}")
+    db.sql("COMPACT TABLE r")
+    assert sorted(rows(db, f"SELECT {dimensions}, c FROM r")) == sorted(merged)
+    assert counts(db.sql("COMPACT TABLE r")) == (0, 0, 0, 0)
+
+
+def test_an_array_without_values_fits_any_array_column(db):
+    db.sql("INSERT INTO t SELECT ARRAY[1] AS a PARTITIONED BY ALL; UPDATE t SET a = ARRAY[]")
+    assert value(db, "SELECT a FROM t") == []
+
+
+@pytest.mark.usefixtures("events")
+@pytest.mark.parametrize(
+    "where",
+    [
+        "id NOT IN (SELECT MAX(id) FROM t GROUP BY k)",
+        "id IN (SELECT id FROM t ORDER BY k, id LIMIT 9) AND id > (SELECT AVG(k) FROM t)",
+        "id >= (SELECT MIN(id) + 9 FROM t) AND 20 > (SELECT COUNT(*) FROM t u WHERE u.id < t.id)",
+        "EXISTS (SELECT 1 FROM t u WHERE u.id = t.id + 50 LIMIT 1) OR NOT EXISTS (SELECT 1 FROM t)",
+        "k NOT IN (SELECT MAX(u.k) FROM t u WHERE u.id < t.id AND u.id > t.id - 2 * t.k)",
+    ],
+)
+def test_subqueries_choose_the_rows_that_a_query_would(db, where):
+    chosen = rows(db, f"SELECT id FROM t WHERE {where} ORDER BY 1")
+    db.sql(f"UPDATE t SET v = 2 WHERE {where}")
+    assert rows(db, "SELECT id FROM t WHERE v = 2 ORDER BY 1") == chosen
+    assert db.sql(f"DELETE FROM t WHERE {where}").report.rows_removed == len(chosen) > 0
+    assert value(db, "SELECT MAX(v) FROM t") == 1

@@ -178,3 +178,33 @@ def test_files_are_kept_while_the_outcome_is_unknown(db, folder, monkeypatch, la
     assert len(list(folder.rglob("*.seg"))) == 1
     db.sql("VACUUM t RETAIN 0 HOURS")
     assert len(list(folder.rglob("*.seg"))) == len(contents(db) or []) == lands
+
+
+@pytest.mark.usefixtures("events")
+@pytest.mark.parametrize("name", ["compact", "delete", "update"])
+def test_a_rewrite_does_not_lose_a_column_that_was_restored(db, other, before_commit, name):
+    db.sql("ALTER TABLE t DROP COLUMN v")
+    before_commit(lambda: other.sql("RESTORE TABLE t TO VERSION 1"))
+    assert fails(db, STATEMENTS[name]).code == "CommitConflict"
+    assert value(db, "SELECT SUM(v) FROM t") == 72
+
+
+def test_a_retyped_column_is_a_conflict_for_a_condition_on_it(db, other, before_commit):
+    db.sql("INSERT INTO t SELECT 'a' AS s PARTITIONED BY ALL")
+    retype = "REPLACE INTO t OVERWRITE ALL SELECT 1 AS s PARTITIONED BY ALL"
+    before_commit(lambda: other.sql(retype))
+    sql = "INSERT INTO t SELECT __time FROM t WHERE s = 'a' PARTITIONED BY ALL"
+    assert fails(db, sql).code == "CommitConflict"
+
+
+@pytest.mark.usefixtures("events")
+def test_a_query_whose_version_is_freed_fails_and_says_why(db, other, monkeypatch):
+    open_segment = Store.open
+
+    def overtaken(store, path):
+        monkeypatch.undo()
+        other.sql("DELETE FROM t WHERE id >= 48; VACUUM t RETAIN 0 HOURS")
+        return open_segment(store, path)
+
+    monkeypatch.setattr(Store, "open", overtaken)
+    assert "VACUUM freed it" in fails(db, "SELECT SUM(v) FROM t").message

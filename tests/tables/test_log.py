@@ -91,6 +91,14 @@ def test_check_finds_a_damaged_or_missing_segment(db, folder):
     assert path.name in fails(db, "CHECK TABLE t").message
 
 
+def test_check_covers_the_versions_that_are_retained(db, folder):
+    path = min(folder.rglob("*.seg"))
+    db.sql("REPLACE INTO t OVERWRITE ALL SELECT 'text' AS id PARTITIONED BY ALL; CHECK TABLE t")
+    path.write_bytes(path.read_bytes()[:-1])
+    assert "An earlier version" in fails(db, "CHECK TABLE t").message
+    db.sql("VACUUM t RETAIN 0 HOURS; CHECK TABLE t")
+
+
 @pytest.mark.parametrize(
     "falsified",
     [

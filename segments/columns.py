@@ -20,6 +20,9 @@ Flags: TypeAlias = Vector | pa.Buffer  # A bool for each row, or Arrow's bitmap 
 
 DICTIONARY = pa.dictionary(pa.int32(), pa.large_string())
 _NO_BYTES = pa.py_buffer(b"")
+_EVERY_ROW = np.frombuffer(b"", bool)
+_PADDING = np.zeros(64, np.uint8)
+_MIN_KERNEL_ROWS = 32  # Fewer are taken sooner by Arrow, and without waiting for numba to load.
 _DTYPES: dict[pa.DataType, np.dtype] = {
     pa.int32(): np.dtype(np.int32),
     pa.int64(): np.dtype(np.int64),
@@ -43,10 +46,16 @@ def is_fixed_width(column: pa.Array) -> bool:
     return column.type in _DTYPES or isinstance(column, pa.BooleanArray)
 
 
-def _view(buffer: pa.Buffer | None, dtype: type | np.dtype, start: int, count: int) -> Vector:
-    view = np.frombuffer(buffer or _NO_BYTES, dtype, count, start * np.dtype(dtype).itemsize)
-    view.flags.writeable = False  # Or numba would compile a variant for each kind of buffer.
+def read_only(values: Vector) -> Vector:
+    """As columns' values are, so that numba compiles a kernel once for both."""
+    view = values.view()
+    view.setflags(write=False)
     return view
+
+
+def _view(buffer: pa.Buffer | None, dtype: type | np.dtype, start: int, count: int) -> Vector:
+    offset = start * np.dtype(dtype).itemsize
+    return read_only(np.frombuffer(buffer or _NO_BYTES, dtype, count, offset))
 
 
 def _bits(buffer: pa.Buffer | None, start: int, count: int) -> Vector:
@@ -76,6 +85,13 @@ def validity(column: pa.Array) -> Vector | None:
     if column.null_count == len(column):
         return np.zeros(len(column), bool)
     return _bits(column.buffers()[0], column.offset, len(column))
+
+
+def valid_flags(column: pa.Array) -> Flags | None:
+    """As `validity`, but only to build another column with, which spares unpacking the bits."""
+    if column.offset or column.null_count in (0, len(column)):
+        return validity(column)
+    return column.buffers()[0]
 
 
 def truth(column: pa.Array) -> Vector:
@@ -126,9 +142,11 @@ def from_text_parts(
 def list_parts(column: pa.Array) -> tuple[Vector, pa.Array]:
     """Offsets from 0, and the elements. A NULL row has no elements."""
     offsets = offsets_of(column)
-    if column.null_count:
-        return offsets_from(np.diff(offsets) * validity(column)), column.flatten()
-    return offsets - offsets[0], column.flatten()
+    if (valid := validity(column)) is not None:
+        nulls = np.flatnonzero(~valid)
+        if (offsets[nulls] != offsets[nulls + 1]).any():
+            return offsets_from(np.diff(offsets) * valid), column.flatten()
+    return offsets - offsets[0], column.values[offsets[0] : offsets[-1]]
 
 
 def from_list_parts(offsets: Vector, elements: pa.Array, valid: Flags | None = None) -> pa.Array:
@@ -176,9 +194,7 @@ def decoded(column: pa.Array) -> pa.Array:
     """The column without its dictionary, if it has one."""
     if not is_dictionary(column):
         return column
-    if column.null_count:
-        return column.dictionary.take(column.indices)
-    return take(column.dictionary, numbers(column))
+    return take_coded(column.dictionary, column.indices)
 
 
 def identity(dictionary: pa.Array) -> tuple[int, ...]:
@@ -206,10 +222,11 @@ def per_dictionary(compute: Callable[[pa.Array], _T]) -> Callable[[pa.Array], _T
 
 def by_code(per_value: Vector, column: pa.Array) -> Vector:
     """Spread one number for each value of a dictionary over the rows. NULL rows get any."""
-    spread = np.empty(len(column), per_value.dtype)
-    if len(per_value):
-        _spread(per_value, numbers(column), spread)
-    return spread
+    bits = read_only(per_value.view(f"u{per_value.itemsize}"))
+    spread = np.empty(len(column), bits.dtype)
+    if len(bits):
+        _spread(bits, numbers(column), spread)
+    return spread.view(per_value.dtype)
 
 
 @leaf_kernel
@@ -221,40 +238,81 @@ def _spread(per_value: Vector, codes: Vector, spread: Vector) -> None:
 
 def take(column: pa.Array, rows: Vector) -> pa.Array:
     """The given rows, which must exist."""
-    if is_text(column) and not column.null_count:
-        offsets, data = text_parts(column)
-        starts, ends = np.empty(len(rows), np.int64), np.empty(len(rows) + 1, np.int64)
-        _place_texts(offsets, rows.astype(np.int64, copy=False), starts, ends)
-        taken = np.empty(ends[-1] + 64, np.uint8)  # NumPy asks for huge pages; numba does not.
-        _copy_texts(data, starts, ends, taken)
-        return from_text_parts(ends, taken[: ends[-1]], kind=column.type)
-    return pc.take(column, from_numbers(rows, pa.from_numpy_dtype(rows.dtype)), boundscheck=False)
+    kind = pa.int32() if rows.dtype == np.int32 else pa.int64()
+    return take_coded(column, from_numbers(rows, kind))
 
 
 def take_or_null(column: pa.Array, rows: Vector) -> pa.Array:
     """The given rows, with NULL for each negative row number."""
-    return column.take(from_numbers(rows, pa.int64(), rows >= 0))
+    return take_coded(column, from_numbers(rows, pa.int64(), rows >= 0))
+
+
+def take_coded(column: pa.Array, rows: pa.Array) -> pa.Array:
+    """The rows that a column of integers names, with NULL for its NULLs."""
+    is_list = isinstance(column, pa.LargeListArray)
+    if not (is_list or is_text(column)) or len(rows) - rows.null_count < _MIN_KERNEL_ROWS:
+        return pc.take(column, rows, boundscheck=False)
+    valid = validity(rows)
+    if column.null_count:
+        flags = [None, column.buffers()[0]]
+        known = pa.Array.from_buffers(pa.bool_(), len(column), flags, offset=column.offset)
+        valid = truth(pc.take(known, rows, boundscheck=False))
+    starts, ends = np.empty(len(rows), np.int64), np.empty(len(rows) + 1, np.int64)
+    wanted = _EVERY_ROW if valid is None else read_only(valid)
+    longest = _place(offsets_of(column), numbers(rows), wanted, starts, ends)
+    if is_list:
+        return from_list_parts(ends, take(column.values, runs(starts, ends)), valid)
+    data = text_parts(column)[1]
+    if len(data) < len(rows):  # So that the last texts, which many rows have, are as quick to copy.
+        data = read_only(np.append(data, _PADDING))
+    taken = np.empty(ends[-1] + len(_PADDING), np.uint8)  # NumPy asks for huge pages; numba not.
+    _copy_texts(data, starts, ends, longest, taken)
+    return from_text_parts(ends, taken[: ends[-1]], valid, column.type)
 
 
 @leaf_kernel
-def _place_texts(offsets: Vector, rows: Vector, starts: Vector, ends: Vector) -> None:
-    total = ends[0] = 0
+def _place(offsets: Vector, rows: Vector, valid: Vector, starts: Vector, ends: Vector) -> int:
+    """Where each row starts in the source, and ends in the result. Gives the greatest length."""
+    total = longest = ends[0] = 0
     for i in range(len(rows)):
-        row = np.uint64(rows[i])
+        wanted = len(valid) == 0 or valid[i]
+        row = np.uint64(rows[i] * wanted)
         starts[i] = offsets[row]
-        total += offsets[row + np.uint64(1)] - offsets[row]
+        length = offsets[row + np.uint64(wanted)] - offsets[row]
+        total, longest = total + length, max(longest, length)
         ends[i + 1] = total
+    return longest
 
 
 @leaf_kernel
-def _copy_texts(data: Vector, starts: Vector, ends: Vector, taken: Vector) -> None:
+def _copy_texts(data: Vector, starts: Vector, ends: Vector, longest: int, taken: Vector) -> None:
+    """One move of a fixed size beats a call to memcpy. The next text overwrites the excess."""
     for i in range(len(starts)):
-        prefetch(data, starts[min(i + 32, len(starts) - 1)])
-        length = ends[i + 1] - ends[i]
-        if length <= 64 and starts[i] + 64 <= len(data):
-            copy_bytes(taken, ends[i], data, starts[i], 64)  # One move beats a call to memcpy.
+        prefetch(data, starts[np.uint64(min(i + 32, len(starts) - 1))])
+        start, end, length = starts[i], ends[i], ends[i + 1] - ends[i]
+        if length > 64 or start + 64 > len(data):
+            copy_bytes(taken, end, data, start, length)
+        elif longest <= 16:
+            copy_bytes(taken, end, data, start, 16)
         else:
-            copy_bytes(taken, ends[i], data, starts[i], length)
+            copy_bytes(taken, end, data, start, 64)
+
+
+def runs(starts: Vector, offsets: Vector) -> Vector:
+    """Runs of consecutive numbers. Run i counts from `starts[i]`, and lies at `offsets[i]`."""
+    counted = np.empty(offsets[-1] + 8, np.int64)
+    _fill_runs(starts, offsets, counted)
+    return counted[:-8]
+
+
+@leaf_kernel
+def _fill_runs(starts: Vector, offsets: Vector, counted: Vector) -> None:
+    for run in range(len(starts)):
+        start, at = starts[run], offsets[run]
+        for step in range(8):  # Most runs are this short, and the next one overwrites any excess.
+            counted[np.uint64(at + step)] = start + step
+        for step in range(8, offsets[run + 1] - at):
+            counted[np.uint64(at + step)] = start + step
 
 
 def concat(columns: Sequence[pa.Array]) -> pa.Array:

@@ -6,6 +6,7 @@ is also the block's zone map. Arithmetic wraps, so that the whole int64 range wo
 
 import numpy as np
 
+from segments.columns import read_only
 from segments.kernel import (
     Vector,
     copy_bytes,
@@ -21,23 +22,21 @@ BLOCK_ROWS = 1 << 13
 _ONE = np.uint64(1)
 
 
-def _read_only(values: Vector) -> Vector:
-    view = np.ascontiguousarray(values, np.int64).view()
-    view.flags.writeable = False
-    return view
+def _widened(values: Vector) -> Vector:
+    return read_only(np.ascontiguousarray(values, np.int64))
 
 
 def reduced(values: Vector) -> tuple[Vector, int]:
     """Each value's q in the frame of them all, and the top."""
     steps = np.empty(len(values), np.uint64)
-    return steps, int(_reduce(_read_only(values), steps)[2])
+    return steps, int(_reduce(_widened(values), steps)[2])
 
 
 def pack(values: Vector) -> tuple[Vector, Vector]:
     """The frame of each block, and the packed bytes of them all."""
     frames = np.empty((-(-len(values) // BLOCK_ROWS), 3), np.int64)
     packed = np.empty(8 * len(values) + 16, np.uint8)
-    size = _pack(_read_only(values), frames, packed, np.empty(BLOCK_ROWS, np.uint64))
+    size = _pack(_widened(values), frames, packed, np.empty(BLOCK_ROWS, np.uint64))
     packed[size : size + 8] = 0  # So that the last value can be read as a whole word.
     return frames, packed[: size + 8]
 
@@ -195,3 +194,19 @@ def unpack_flags(frames: Vector, packed: Vector, start: int, bitmap: Vector) -> 
         else:
             for byte in range(len(part)):
                 part[byte] = 255 * frames[block, 0]
+
+
+@leaf_kernel
+def accumulate(values: Vector) -> None:
+    """Replace each value by the sum so far, several times as fast as NumPy does."""
+    total = 0
+    for at in range(len(values)):
+        total += values[at]
+        values[at] = total
+
+
+@leaf_kernel
+def divide(words: Vector, divisor: float) -> None:
+    """Replace the bits of each int64, in an array of doubles, by its quotient."""
+    for at in range(len(words)):
+        words[at] = np.int64(load_word(words, 8 * at)) / divisor

@@ -175,11 +175,12 @@ def array_slice(array: pa.Array, start: Operand, end: Operand = None) -> pa.Arra
             "Leave the end out to take all the rest."
         )
     sizes = (ends - starts) * valid
-    places = lists.runs(offsets[:-1] + starts, sizes)
+    sliced = columns.offsets_from(sizes)
+    places = columns.runs(offsets[:-1] + starts, sliced)
     if padding > 0:
         places[places >= np.repeat(offsets[1:], sizes)] = -1
     elements = (columns.take_or_null if padding > 0 else columns.take)(array.values, places)
-    return columns.from_list_parts(columns.offsets_from(sizes), elements, valid)
+    return columns.from_list_parts(sliced, elements, valid)
 
 
 def as_druid_holds(given: SqlType) -> SqlType:

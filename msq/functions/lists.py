@@ -128,24 +128,6 @@ def kept(offsets: Vector, elements: pa.Array, keep: Vector) -> tuple[Vector, pa.
     return columns.offsets_from(keep)[offsets], columns.take(elements, np.flatnonzero(keep))
 
 
-def runs(starts: Vector, lengths: Vector) -> Vector:
-    """The numbers from each start on, as many as its length, run after run."""
-    numbers = np.empty(lengths.sum() + 4, np.int64)
-    _fill_runs(starts, lengths, numbers)
-    return numbers[:-4]
-
-
-@kernel
-def _fill_runs(starts: Vector, lengths: Vector, numbers: Vector) -> None:
-    at = 0
-    for run in range(len(starts)):
-        for step in range(4):  # Most runs are this short, and the next one overwrites any excess.
-            numbers[np.uint64(at + step)] = starts[run] + step
-        for step in range(4, lengths[run]):
-            numbers[np.uint64(at + step)] = starts[run] + step
-        at += lengths[run]
-
-
 def concatenated(parts: Sequence[Operand], rows: int, valid: Vector | None) -> pa.Array:
     """Each row's lists, one after another."""
     starts, lengths = np.empty((2, rows, len(parts)), np.int64)
@@ -157,7 +139,8 @@ def concatenated(parts: Sequence[Operand], rows: int, valid: Vector | None) -> p
         lengths[:, at] = np.diff(offsets) if valid is None else np.diff(offsets) * valid
         totals += lengths[:, at]
         pool.append(elements)
-    elements = columns.take(columns.concat(pool), runs(starts.ravel(), lengths.ravel()))
+    places = columns.runs(starts.ravel(), columns.offsets_from(lengths.ravel()))
+    elements = columns.take(columns.concat(pool), places)
     return columns.from_list_parts(columns.offsets_from(totals), elements, valid)
 
 

@@ -69,7 +69,9 @@ def any_row(flags: Vector, *operands: Operand) -> bool:
 
 def column_of(values: Vector, *operands: Operand) -> pa.Array:
     """A column of NumPy's values, with NULL wherever an operand has it."""
-    return columns.from_numbers(values, pa.from_numpy_dtype(values.dtype), all_valid(*operands))
+    alone = len(operands) == 1 and not is_constant(operands[0])
+    valid = columns.valid_flags(operands[0]) if alone else all_valid(*operands)
+    return columns.from_numbers(values, pa.from_numpy_dtype(values.dtype), valid)
 
 
 def rebased(text: pa.Array) -> pa.Array:

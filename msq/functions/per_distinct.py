@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
 import pyarrow as pa
 
 from msq.functions.frames import Compute, Frame, Step
 from msq.functions.operands import both
 from segments import columns
 from segments.errors import Error
-from segments.kernel import Vector, leaf_kernel
 
 
 class PerDistinct:
@@ -83,29 +81,14 @@ class _Answers:
         if self._text is not None and self._valid is None:
             return pa.DictionaryArray.from_arrays(indices, self._text, safe=False)
         if self._text is None and self._numbers is None:
-            return self._results.take(indices)
-        codes, valid = columns.numbers(indices), columns.validity(indices)
-        if self._valid is not None:
-            valid = both(valid, gather(self._valid, codes))
+            return columns.take_coded(self._results, indices)
+        if self._valid is None:
+            valid = columns.valid_flags(indices)
+        else:
+            valid = both(columns.validity(indices), columns.by_code(self._valid, indices))
         if self._numbers is None:
-            return columns.from_codes(codes, self._text, valid)
-        values = gather(self._numbers, codes)
+            return columns.from_codes(columns.numbers(indices), self._text, valid)
+        values = columns.by_code(self._numbers, indices)
         if columns.is_dictionary(self._results):
             return columns.from_codes(values, self._results.dictionary, valid)
         return columns.from_numbers(values, self._results.type, valid)
-
-
-def gather(table: Vector, codes: Vector) -> Vector:
-    """`table[codes]`, where a code outside the table gives its last entry."""
-    bits = table.view(f"u{table.itemsize}")
-    bits.flags.writeable = False
-    gathered = np.empty(len(codes), bits.dtype)
-    _gather(bits, codes, gathered)
-    return gathered.view(table.dtype)
-
-
-@leaf_kernel
-def _gather(table: Vector, codes: Vector, gathered: Vector) -> None:
-    last = np.uint64(len(table) - 1)
-    for i in range(len(codes)):
-        gathered[i] = table[min(np.uint64(codes[i]), last)]

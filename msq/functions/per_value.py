@@ -128,6 +128,8 @@ def spread(lists: Sequence[pa.Array], others: Sequence[pa.Array]) -> tuple[Batch
     """The input of `scalar_form`'s call, and where each row's values start in it."""
     parts = [columns.list_parts(column) for column in lists]
     lengths = [np.diff(offsets) for offsets, _ in parts]
+    if len(lists) == 1 and not others:
+        return _with_nulls(*parts[0], lengths[0])
     counts = np.prod(np.maximum(lengths, 1), axis=0, dtype=np.float64)
     if len(lists) > 1 and counts.sum() > _MAX_PAIRINGS:
         raise invalid("An expression pairs too many values of multi-value strings. Use UNNEST.")
@@ -142,6 +144,17 @@ def spread(lists: Sequence[pa.Array], others: Sequence[pa.Array]) -> tuple[Batch
             values = columns.take_or_null(values, np.where(length, offsets[rows] + position, -1))
         named[f"list {at}"] = values
     return Batch(named, len(rows)), starts
+
+
+def _with_nulls(offsets: Vector, values: pa.Array, lengths: Vector) -> tuple[Batch, Vector]:
+    """One list's values, with a NULL for each row that has none."""
+    if len(empty := np.flatnonzero(lengths == 0)):
+        lengths[empty] = 1
+        starts, offsets = offsets[:-1], columns.offsets_from(lengths)
+        places = columns.runs(starts, offsets)
+        places[offsets[empty]] = -1
+        values = columns.take_or_null(values, places)
+    return Batch({"list 0": values}, len(values)), offsets
 
 
 def collected(results: pa.Array, starts: Vector, sql_type: SqlType) -> pa.Array:

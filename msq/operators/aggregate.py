@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from msq.functions import Evaluator
 from msq.functions.aggregates import recipe_of
-from msq.functions.aggregates.grouping import Grouping
+from msq.functions.aggregates.grouping import Grouping, OneGroup
 from msq.functions.aggregates.registry import Part
 from msq.plan.expr import TRUE, Column, Expr, columns_in
 from msq.plan.nodes import Aggregate, Fields
@@ -38,7 +38,7 @@ def partial(node: Aggregate, batches: Iterable[Batch], budget_bytes: int) -> Ite
     held: list[Batch] = []
     held_bytes = merged_bytes = 0
     for chunk in chunks.of(batch.select(aggregator.reads) for batch in batches):
-        if not chunks.worth_grouping():
+        if node.keys and not chunks.worth_grouping():
             yield from aggregator.start(chunk, grouped=False)[0].pieces()
             continue
         states, groups = aggregator.start(chunk, grouped=True)
@@ -182,12 +182,14 @@ class _Aggregator:
         self, keys: Sequence[pa.Array], rows: int, find: Callable[[Sequence[pa.Array], int], Groups]
     ) -> tuple[dict[str, pa.Array], Grouping]:
         """Each group's keys, and each row's group."""
+        if not keys:
+            return {}, OneGroup(rows)
         groups = find(keys, rows)
         distinct = {
             name: _compact(key if groups.count == rows else cols.take(key, groups.first_rows))
             for name, key in zip(self._keys, keys, strict=True)
         }
-        return distinct, Grouping(groups.ids, groups.count if keys else 1, may_be_empty=not rows)
+        return distinct, Grouping(groups.ids, groups.count, may_be_empty=not rows)
 
 
 def _each_alone(keys: Sequence[pa.Array], rows: int) -> Groups:

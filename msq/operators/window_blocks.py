@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from msq.functions.aggregates.grouping import Grouping, read_only
+from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.reduction import Columns, Reduction, stacked
 from msq.functions.windows import Ranges
 from msq.operators.context import TaskContext
@@ -19,6 +19,7 @@ from msq.operators.run_files import open_run, write_run
 from msq.plan.runs import RunFile
 from segments import columns as cols
 from segments.batch import Batch
+from segments.columns import read_only
 from segments.kernel import Vector, kernel
 
 _NO_BOUNDS = np.empty(0, np.int64), np.empty(0, np.int64)

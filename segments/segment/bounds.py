@@ -9,7 +9,7 @@ from segments import columns as cols
 from segments.kernel import Vector
 from segments.keys import flip_negatives
 from segments.metadata import ColumnStats
-from segments.packing import BLOCK_ROWS, highs
+from segments.packing import BLOCK_ROWS, divide, highs
 from segments.segment import format as fmt
 from segments.sorting import extreme_texts
 from segments.types import FLOAT, MULTI_VALUE, VARCHAR, SqlType, Value
@@ -23,10 +23,13 @@ def frames_of(integers: fmt.Integers) -> Vector:
 
 
 def as_floats(integers: Vector, floats: fmt.Floats, sql_type: SqlType) -> Vector:
+    """The integers are used up."""
     width = 4 if sql_type == FLOAT else 8
     if floats.decimals is None:
         return flip_negatives(integers.astype(f"i{width}", copy=False)).view(f"f{width}")
-    return (integers / 10.0**floats.decimals).astype(f"f{width}", copy=False)
+    doubles = integers.view(np.float64)
+    divide(doubles, 10.0**floats.decimals)
+    return doubles.astype(f"f{width}", copy=False)
 
 
 def zone_bounds(
@@ -50,7 +53,7 @@ def zone_bounds(
 
 def _ends(integers: fmt.Integers) -> tuple[Vector, Vector]:
     frames = frames_of(integers)
-    return frames[:, 0], highs(frames)
+    return frames[:, 0].copy(), highs(frames)
 
 
 def block_bounds(texts: pa.Array) -> tuple[list[str | None], list[str | None]]:

@@ -18,7 +18,7 @@ from segments.conditions import Zones
 from segments.errors import Error
 from segments.kernel import Vector
 from segments.metadata import SegmentFile
-from segments.packing import BLOCK_ROWS, highs, unpack, unpack_flags
+from segments.packing import BLOCK_ROWS, accumulate, highs, unpack, unpack_flags
 from segments.segment import format as fmt
 from segments.segment.bounds import as_floats, frames_of, zone_bounds
 from segments.segment.writer import SegmentWriter
@@ -195,7 +195,7 @@ class Segment:
                 if picked is not None:
                     starts, lengths = offsets[picked], offsets[picked + 1] - offsets[picked]
                     offsets = cols.offsets_from(lengths)
-                    chosen = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+                    chosen = cols.runs(starts, offsets)
                 items = self._column(sql_type.element, elements, first, last, chosen)
                 return cols.from_list_parts(offsets, items, valid)
 
@@ -203,6 +203,12 @@ class Segment:
         self, integers: fmt.Integers, start: int, stop: int, picked: Vector | None, dtype: type
     ) -> Vector:
         out: Vector = np.empty(stop - start if picked is None else len(picked), dtype)
+        self._unpack(integers, start, stop, picked, out)
+        return out
+
+    def _unpack(
+        self, integers: fmt.Integers, start: int, stop: int, picked: Vector | None, out: Vector
+    ) -> None:
         done = 0
         for page in range(start // fmt.PAGE_ROWS, -(-stop // fmt.PAGE_ROWS)):
             first = page * fmt.PAGE_ROWS
@@ -215,7 +221,6 @@ class Segment:
             if end > done:
                 unpack(*self._page(integers, page), origin, rows, out[done:end])
             done = end
-        return out
 
     def _flags(
         self, integers: fmt.Integers, start: int, stop: int, picked: Vector | None
@@ -235,10 +240,11 @@ class Segment:
 
     def _offsets(self, rows: fmt.Lengths, start: int, stop: int) -> Vector:
         block, skipped = divmod(start, BLOCK_ROWS)
-        lengths = self._integers(rows.lengths, start - skipped, stop, None, np.int64)
-        offsets = cols.offsets_from(lengths)[skipped:]
-        offsets += rows.starts[block]
-        return offsets
+        offsets = np.empty(1 + stop - start + skipped, np.int64)
+        offsets[0] = rows.starts[block]
+        self._unpack(rows.lengths, start - skipped, stop, None, offsets[1:])
+        accumulate(offsets)
+        return offsets[skipped:]
 
     def texts(self, texts: fmt.Texts, start: int, stop: int, picked: Vector | None) -> pa.Array:
         offsets = self._offsets(texts.rows, start, stop)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
+from segments.columns import read_only
 from segments.kernel import Vector, kernel
 
 LANE_BITS = 3
@@ -125,11 +126,16 @@ class Grouping:
         return cols.take(column, self.gathered(np.arange(len(column))))
 
 
-def read_only(values: Vector) -> Vector:
-    """As columns' values are, so that a kernel is compiled once for both."""
-    view = values.view()
-    view.flags.writeable = False
-    return view
+class OneGroup(Grouping):
+    """All the rows together, which a count can tell without looking at any."""
+
+    def __init__(self, rows: int) -> None:
+        self.count, self.sizes = 1, np.array([rows])
+        self._may_be_empty = not rows
+
+    @cached_property
+    def ids(self) -> Vector:  # type: ignore[override]
+        return np.zeros(self.sizes[0], np.int32)
 
 
 @kernel

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from msq.functions.aggregates.grouping import Grouping, read_only
+from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.reduction import Columns, Reduction, pivots_of, range_sums
 from segments import columns as cols
+from segments.columns import read_only
 from segments.kernel import Vector, kernel
 from segments.types import BIGINT, DOUBLE
 

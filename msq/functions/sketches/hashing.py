@@ -3,7 +3,6 @@
 import numpy as np
 import pyarrow as pa
 
-from msq.functions.aggregates.grouping import read_only
 from segments import columns as cols
 from segments.columns import read_only
 from segments.kernel import Vector, copy_bytes, inline_kernel, kernel, load_word, trailing_zeros

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import reprlib
 import threading
 import time
 import uuid
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from dataclasses import replace
@@ -16,7 +17,7 @@ from typing import Self, TypeAlias
 from msq.cluster import ray_runtime
 from msq.cluster.controller import Reply, Request
 from msq.cluster.engine import Engine, LocalEngine
-from msq.cluster.faults import NeedsCluster, explained
+from msq.cluster.faults import NeedsCluster, allow_deep_plans, explained
 from msq.report import Report, StageReport
 from msq.result import Result
 from msq.settings import Settings
@@ -37,15 +38,23 @@ def connect(warehouse: str | os.PathLike[str] | None = None, ray: str = "auto") 
 
     `ray` is "auto", "off" (this process), "local" (a private Ray) or a cluster's address.
     """
-    return Connection(warehouse or os.environ.get("MSQ_WAREHOUSE") or "warehouse", ray)
+    if warehouse is None or warehouse == "":
+        warehouse = os.environ.get("MSQ_WAREHOUSE") or "warehouse"
+    return Connection(warehouse, ray)
 
 
 class Connection:
     def __init__(self, warehouse: str | os.PathLike[str], ray: str) -> None:
-        if ray not in ("auto", "off", "local") and ":" not in str(ray):
+        if not isinstance(ray, str) or not (ray in ("auto", "off", "local") or ":" in ray):
             modes = '"auto", "off", "local" or an address such as "127.0.0.1:6379"'
-            raise Error("InvalidInput", f"ray must be {modes}, not {ray!r}.")
-        self._warehouse = Warehouse(warehouse)
+            raise _wrong("ray", modes, ray)
+        path = os.fspath(warehouse) if isinstance(warehouse, os.PathLike) else warehouse
+        if not isinstance(path, str) or "\0" in path:
+            raise _wrong("warehouse", "the path of a folder", warehouse)
+        if not os.path.isabs(path):
+            _working_directory()
+        self._warehouse = Warehouse(path)
+        allow_deep_plans()
         self._mode = ray
         self._settings = Settings()
         self._engines: dict[bool, Engine] = {}  # By whether it is on Ray.
@@ -86,11 +95,19 @@ class Connection:
 
         A SET lasts to the end of the script. A script of nothing else changes the connection.
         """
+        if not isinstance(text, str):
+            raise _wrong("The SQL", "a str", text)
+        if isinstance(parameters, str | bytes | Mapping | Set) or not isinstance(
+            parameters, Iterable | None
+        ):
+            raise _wrong("parameters", "a list with a value for each ?", parameters)
+        if not isinstance(context, Mapping | None):
+            raise _wrong("context", "a dict of settings", context)
+        if progress is not None and not callable(progress):
+            raise _wrong("progress", "a function", progress)
         with explained():
             steps = self._steps(split_script(text), self._settings.updated(context or {}))
-            if isinstance(parameters, str | bytes | Mapping):
-                raise Error("InvalidInput", "parameters must be a list with a value for each ?.")
-            values = list(parameters or ())
+            values = [] if parameters is None else list(parameters)
             wanted = sum(statement.parameter_count for statement, _ in steps)
             if wanted != len(values):
                 message = f"The SQL has {wanted} ? parameters, and {len(values)} values were given."
@@ -98,7 +115,7 @@ class Connection:
         for statement, settings in steps:
             own, values = values[: statement.parameter_count], values[statement.parameter_count :]
             now = time.time_ns() // 1000
-            request = Request(uuid.uuid4().hex, statement, settings, own, os.getcwd(), now)
+            request = Request(uuid.uuid4().hex, statement, settings, own, _working_directory(), now)
             yield self._run(request, progress)
 
     def _steps(
@@ -149,6 +166,18 @@ class Connection:
         from msq.cluster.actors import RayEngine
 
         return RayEngine(self._warehouse)
+
+
+def _wrong(name: str, wanted: str, given: object) -> Error:
+    return Error("InvalidInput", f"{name} must be {wanted}, not {reprlib.repr(given)}.")
+
+
+def _working_directory() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        message = "The working directory has been deleted. Change to another."
+        raise Error("InvalidInput", message) from None
 
 
 def _run_on(engine: Engine, request: Request, progress: Progress | None) -> Result:

@@ -31,4 +31,5 @@ class Report:
     stages: tuple[StageReport, ...] = ()
     seconds: float = 0.0
     message: str = ""  # What a statement other than a query has done, in words.
+    dry_run: bool = False  # If so, the counts are of what would have changed.
     warnings: tuple[str, ...] = ()

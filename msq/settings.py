@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args, get_origin
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from segments.calendar import zone_named
@@ -40,7 +41,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     rows_per_task: _Count | None = None
     use_pruning: bool = True
     use_indexes: bool = True
-    timeout: Annotated[int, Meta(ge=0)] = 0
+    timeout: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
 
     def updated(self, context: Mapping[str, object]) -> Settings:
         changes = {}
@@ -49,14 +50,21 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
                 continue
             field = _FIELDS.get(_ALIASES.get(key, key))
             if field is None:
-                hint = suggestion(key, [*_FIELDS, *_DRUID_INTERNALS])
+                hint = suggestion(str(key), [*_FIELDS, *_DRUID_INTERNALS])
                 raise Error("InvalidInput", f'There is no setting "{key}".{hint}')
+            if isinstance(value, np.generic):
+                value = value.item()
+            if field.name == "array_ingest_mode" and isinstance(value, str):
+                value = value.lower()  # Druid reads it in any case.
             try:
                 changes[field.name] = msgspec.convert(value, field.type, strict=False)
             except msgspec.ValidationError as error:
-                raise Error("InvalidInput", f'"{key}" cannot be {value!r}: {error}.') from None
+                is_choice = get_origin(field.type) is Literal
+                why = f"Choose from {', '.join(get_args(field.type))}" if is_choice else error
+                raise Error("InvalidInput", f'"{key}" cannot be {value!r}. {why}.') from None
         if "sql_time_zone" in changes:
-            zone_named(changes["sql_time_zone"])
+            # Arrow knows only the plain spelling of an offset: +02:00, and not GMT+2.
+            changes["sql_time_zone"] = zone_named(changes["sql_time_zone"]).name
         return msgspec.structs.replace(self, **changes)
 
 

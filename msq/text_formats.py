@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from segments import columns as cols
+from segments.calendar import civil, zone_named
+from segments.calendar.formatting import format_times
 from segments.json.writing import joined, json_objects, to_json
 
 _TEXT = pa.large_string()
@@ -77,18 +78,14 @@ def _cells(column: pa.Array) -> pa.Array:
 
 
 def _iso_times(column: pa.Array) -> pa.Array:
-    """In the column's zone, with its offset."""
+    """In the column's zone, with its offset. Arrow's zones have no daylight saving after 2037."""
     instants = column.view(pa.timestamp("us"))
     if column.type.tz in (None, "UTC"):
         return pc.ascii_trim(to_json(instants), '"')
-    local = pc.local_timestamp(column)
-    minutes = (cols.numbers(local) - cols.numbers(instants)) // 60_000_000
-    distinct, codes = np.unique(minutes, return_inverse=True)
-    offsets = [f"{'-+'[m >= 0]}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in distinct.tolist()]
-    local = cols.from_numbers(
-        cols.numbers(instants) + minutes * 60_000_000, local.type, cols.validity(column)
-    )
-    return joined(pc.ascii_trim(to_json(local), '"Z'), cols.take(pa.array(offsets, _TEXT), codes))
+    zone, valid = zone_named(column.type.tz), cols.validity(column)
+    times = civil.filled(instants, valid)
+    local = to_json(cols.from_numbers(zone.to_local(times), instants.type, valid))
+    return joined(pc.ascii_trim(local, '"Z'), cols.decoded(format_times(times, "ZZ", zone)))
 
 
 def _csv_field(text: pa.Array) -> pa.Array:

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from msq.cli.variables import with_variables
+from msq.text_formats import csv_lines
 from segments.errors import Error
 
 AWKWARD_ROW = """
@@ -52,6 +53,44 @@ def test_json(run):
         "list": [1, 2],
         "moment": "2020-06-01T12:00:00.000Z",
     }
+
+
+@pytest.mark.parametrize(
+    ("zone", "moment", "offset"),
+    [
+        ("America/New_York", "2050-07-01T00:00:00", "-04:00"),
+        ("America/New_York", "1800-01-01T00:00:00", "-04:56:02"),
+        ("GMT+2", "2020-01-01T00:00:00", "+02:00"),
+        ("Z", "2020-01-01T00:00:00", "Z"),
+    ],
+)
+def test_times_are_shown_as_their_zone_reads_them(db, zone, moment, offset):
+    query = f"SELECT TIME_PARSE(t) AS t FROM (VALUES ('{moment}'), (NULL)) AS v(t)"
+    result = db.sql(query, context={"sqlTimeZone": zone})
+    text = b"".join(csv_lines(result.schema, result.batches())).decode()
+    assert text == f"t\n{moment}.000{offset}\n\n"
+
+
+def test_summaries_claim_only_what_was_done(run):
+    script = """
+        INSERT INTO t SELECT * FROM (VALUES (1), (2)) AS v(n) PARTITIONED BY ALL;
+        INSERT INTO EXTERN(local(exportPath => 'out')) AS CSV SELECT n FROM t;
+        SET dryRun = true;
+        REPLACE INTO t OVERWRITE ALL SELECT 3 AS n PARTITIONED BY ALL
+    """
+    lines = run("sql", script).stderr.splitlines()
+    load, export, dry_run = (line for line in lines if not line.startswith("stage"))
+    assert "; wrote 2 rows in 1 segment" in load
+    assert export.startswith("Exported 2 rows") and "wrote" not in export
+    assert dry_run.startswith("Dry run") and ";" not in dry_run
+
+
+def test_a_full_output_is_an_error():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "msq", "sql", "SELECT 1"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert done.stderr.endswith("Error: Cannot write the output: No space left on device.\n")
 
 
 def test_a_mistake_shows_its_place_and_no_traceback(run):

@@ -1,8 +1,11 @@
 """`msq.connect`, in process."""
 
+import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from support import fails, rows, value
@@ -13,13 +16,8 @@ ENDLESS = "SELECT SUM(MOD(n, 7)) FROM TABLE(GENERATE_SERIES(1, 20000000000)) AS 
 
 
 def test_results_have_ordinary_arrow_types_and_their_sql_types(db):
-    schema = (
-        db.sql(
-            "SELECT 'a', ARRAY['a'], ARRAY_TO_MV(ARRAY['a']), PARSE_JSON('{}'), TIMESTAMP '2020-01-01'"
-        )
-        .to_arrow()
-        .schema
-    )
+    values = "'a', ARRAY['a'], ARRAY_TO_MV(ARRAY['a']), PARSE_JSON('{}'), TIMESTAMP '2020-01-01'"
+    schema = db.sql(f"SELECT {values}").to_arrow().schema
     texts = pa.list_(pa.string())
     assert schema.types == [pa.string(), texts, texts, pa.json_(), pa.timestamp("us", "UTC")]
     assert [field.metadata[b"sql_type"] for field in schema][:3] == [
@@ -78,6 +76,50 @@ def test_spilled_rows_leave_no_files(tmp_path, monkeypatch):
         assert [path.name[:4] for path in tmp_path.rglob("*")] == ["msq-"]
     assert result.to_arrow()[0].to_pylist() == list(range(300_000, 0, -1))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_killed_process_has_its_scratch_files_removed_by_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    program = (
+        "import msq, os; db = msq.connect(ray='off'); db.sql('SELECT 1'); os.kill(os.getpid(), 9)"
+    )
+    with msq.connect(ray="off") as alive, msq.connect(ray="off") as later:
+        alive.sql("SELECT 1")
+        [held] = tmp_path.iterdir()
+        subprocess.run([sys.executable, "-c", program])
+        [abandoned] = set(tmp_path.iterdir()) - {held}
+        later.sql("SELECT 1")
+        assert held.exists() and not abandoned.exists()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        (None,),
+        (b"SELECT 1",),
+        ("SELECT ?", 5),
+        ("SELECT ?", {5}),
+        ("SELECT 1", None, ["timeout"]),
+        ("SELECT 1", None, {1: 2}),
+        ("SELECT 1", None, {"timeout": 10**400}),
+        ("SELECT 1", None, None, "bars"),
+    ],
+)
+def test_a_wrong_argument_is_refused(db, arguments):
+    with pytest.raises(msq.Error, match=r"^InvalidInput"):
+        db.sql(*arguments)
+
+
+@pytest.mark.parametrize("arguments", [(5,), (b"w",), ("a\0b",), ("w", None), ("w", ["a:1"])])
+def test_a_wrong_warehouse_or_mode_is_refused(arguments):
+    with pytest.raises(msq.Error, match=r"^InvalidInput"):
+        msq.connect(*arguments)
+
+
+def test_numpy_values_serve_as_parameters_and_settings(db):
+    result = db.sql("SELECT ? + ?", np.array([0, 2]), {"rowsPerSegment": np.int64(5)})
+    assert result.to_arrow()[0].to_pylist() == [2]
 
 
 def test_a_closed_connection_refuses_statements(db):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, TextIO
 
@@ -13,6 +14,7 @@ import click
 import msq
 
 _INTERRUPTED = 128 + signal.SIGINT
+_CLEAN_UP_SECONDS = 10
 
 
 @click.group()
@@ -84,11 +86,28 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name, name=name)
 
 
+def _stop_on_signals() -> None:
+    """A signal often comes twice, and must not break off the cleaning up that the first began."""
+    deaf_until = 0.0
+
+    def stop(*arguments: object) -> None:
+        nonlocal deaf_until
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + _CLEAN_UP_SECONDS
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, stop)
+
+
 def _execute(
     text: str, warehouse: str | None, ray: str, output_format: str, variables: tuple[str, ...]
 ) -> None:
     sys.meta_path.insert(0, _WithoutPandas())
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _stop_on_signals()
+    if sys.stdout is None:
+        sys.exit("Error: Standard output is closed.")
     try:
         from msq.cli.session import run_script
         from msq.cli.variables import with_variables
@@ -100,6 +119,8 @@ def _execute(
     except KeyboardInterrupt as interruption:
         click.echo(" ".join(["Stopped.", *getattr(interruption, "__notes__", ())]), err=True)
         sys.exit(_INTERRUPTED)
-    except BrokenPipeError:
+    except OSError as fault:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exit would flush again.
-        sys.exit(128 + signal.SIGPIPE)
+        if isinstance(fault, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        sys.exit(f"Error: Cannot write the output: {fault.strerror}.")

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, redirect_stdout
 from typing import TYPE_CHECKING
 
 from msq import text_formats
 from msq.client import Connection
+from msq.cluster.faults import explained
 from msq.report import StageReport
 from msq.result import Result
+from msq.statements.outcome import counted
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -32,30 +34,35 @@ def run_script(db: Connection, script: str, output_format: str) -> None:
         for result in db.run_script(script, progress=display.show):
             display.end(result.report.stages)
             if result.names:
-                rows.writelines(_FORMATS[output_format](result.schema, result.batches()))
+                rows.writelines(_lines(result, output_format))
                 rows.flush()
             for warning in result.report.warnings:
                 print(f"Warning: {warning}", file=sys.stderr)
             print(_summary(result), file=sys.stderr)
 
 
+def _lines(result: Result, output_format: str) -> Iterator[memoryview]:
+    with explained():
+        yield from _FORMATS[output_format](result.schema, result.batches())
+
+
 def _summary(result: Result) -> str:
     report = result.report
-    facts = [report.message.rstrip(".") or _count(result.row_count, "row")]
-    if report.rows_written or report.segments_written:
-        segments = _count(report.segments_written, "segment")
-        facts.append(f"wrote {_count(report.rows_written, 'row')} in {segments}")
-    if report.rows_removed:
-        facts.append(f"removed {_count(report.rows_removed, 'row')}")
+    facts = [report.message.rstrip(".") or counted(result.row_count, "row")]
+    # The message of a dry run or an export has its own counts.
+    if report.segments_written and not report.dry_run:
+        segments = counted(report.segments_written, "segment")
+        facts.append(f"wrote {counted(report.rows_written, 'row')} in {segments}")
+    if report.rows_removed and not report.dry_run:
+        facts.append(f"removed {counted(report.rows_removed, 'row')}")
     if report.segments_total:
-        facts.append(f"read {report.segments_read:,} of {_count(report.segments_total, 'segment')}")
+        facts.append(
+            f"read {report.segments_read:,} of {counted(report.segments_total, 'segment')}"
+        )
     if report.rows_rejected:
-        facts.append(f"{_count(report.rows_rejected, 'bad row')} set aside in sys.rejects")
+        fate = "skipped" if report.dry_run else "set aside in sys.rejects"
+        facts.append(f"{counted(report.rows_rejected, 'bad row')} {fate}")
     return f"{'; '.join(facts)} ({report.seconds:.2f} s)"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 class _Log:
@@ -69,8 +76,8 @@ class _Log:
             tenths = 10 * stage.tasks_done // stage.tasks
             if self._tenths.get(stage.number) != tenths:
                 self._tenths[stage.number] = tenths
-                rows = f", {_count(stage.rows, 'row')}" if tenths == 10 else ""
-                done = f"{stage.tasks_done:,} of {_count(stage.tasks, 'task')}{rows}"
+                rows = f", {counted(stage.rows, 'row')}" if tenths == 10 else ""
+                done = f"{stage.tasks_done:,} of {counted(stage.tasks, 'task')}{rows}"
                 print(f"stage {stage.number} ({stage.title}): {done}", file=sys.stderr)
 
     def end(self, stages: Sequence[StageReport]) -> None:
@@ -100,7 +107,7 @@ class _Bars:
                 description=f"stage {stage.number}: {stage.title}",
                 total=stage.tasks,
                 completed=stage.tasks_done,
-                rows=_count(stage.rows, "row") if stage.tasks_done == stage.tasks else "",
+                rows=counted(stage.rows, "row") if stage.tasks_done == stage.tasks else "",
             )
 
     def end(self, stages: Sequence[StageReport]) -> None:

@@ -51,6 +51,6 @@ def _escaped(name: str, value: str, within: str) -> str:
     if not _NAME_OR_NUMBER.fullmatch(value):
         raise Error(
             "InvalidInput",
-            f"Outside quotes, ${{{name}}} must be a name or a number. Write '${{{name}}}' for text.",
+            f"Outside quotes, ${{{name}}} must be a name or a number. For text, quote it.",
         )
     return f" {value}" if value.startswith("-") else value  # After a minus it would be a comment.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import uuid
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from msq.cluster import controller, worker
 from msq.cluster.controller import Reply, Request
 from msq.cluster.engine import MAX_STATEMENTS_AT_ONCE
-from msq.cluster.pool import Capacity, default_budget, scratch_folder
+from msq.cluster.pool import Capacity, default_budget
 from msq.cluster.ray_runtime import USER_HOME
 from msq.cluster.scheduler import WorkerLost
 from msq.operators.shuffle_read import read_shares
@@ -51,9 +52,9 @@ def _on_side(method: Any) -> Any:
 
 
 class Worker(worker.Worker):
-    def __init__(self, name: str, pool_id: str) -> None:
+    def __init__(self, pool_id: str) -> None:
         _enter_actor()
-        super().__init__(_this_node(), scratch_folder(name))
+        super().__init__(_this_node(), pool_id)
         self._pool_id = pool_id
 
     def fetch(self, node: str, runs: Sequence[tuple[int, Run]], share: Share) -> list[Batch]:
@@ -161,12 +162,13 @@ class RayEngine:
             for node, (count, memory) in cores.items():
                 if core < count:
                     name = _worker_name(pool_id, node, core)
-                    self._workers[name] = _spawn(Worker, node, 1, name=name).remote(name, pool_id)
+                    self._workers[name] = _spawn(Worker, node, 1, name=name).remote(pool_id)
                     budgets.append(default_budget(int(memory), count))
         capacity = Capacity(len(budgets), min(budgets), shares_memory=False)
         self.pool = ActorPool(pool_id, tuple(self._workers), capacity)
         spawn = _spawn(Controller, _this_node(), MAX_STATEMENTS_AT_ONCE)
         self._controller = spawn.remote(warehouse, self.pool)
+        atexit.register(self.close)  # It then runs before Ray's own hook, which ends the actors.
 
     def submit(self, request: Request) -> Future[Reply]:
         return _call(self._controller, "execute", request, _controller_lost)
@@ -180,6 +182,7 @@ class RayEngine:
         _on_side(self._controller.cancel).remote(request_id)
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         if not ray.is_initialized():
             return
         closing = [_on_side(actor.close).remote() for actor in self._workers.values()]

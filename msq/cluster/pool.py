@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -51,17 +50,13 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def scratch_folder(name: str) -> Path:
-    return Path(tempfile.gettempdir(), f"msq-{name}")
-
-
 class ThreadPool:
     def __init__(self) -> None:
         cores, memory = usable_cores(), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if _CGROUP_MEMORY.exists() and (limit := _CGROUP_MEMORY.read_text().strip()).isdigit():
             memory = min(memory, int(limit))
         self.capacity = Capacity(cores, default_budget(memory, cores), shares_memory=True)
-        self.worker = Worker(LOCAL_NODE, scratch_folder(uuid.uuid4().hex))
+        self.worker = Worker(LOCAL_NODE, uuid.uuid4().hex)
         self._threads = ThreadPoolExecutor(cores, "msq-worker")
 
     def start(self, worker: int, task: Task) -> Future[TaskOutput]:

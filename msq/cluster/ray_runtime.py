@@ -5,19 +5,22 @@ from __future__ import annotations
 import logging
 import os
 import secrets
-import shutil
+import signal
 import site
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from msq.cluster.pool import usable_cores
+from msq.cluster.scratch import ScratchFolder
 from segments.errors import Error
 
 USER_HOME = "MSQ_USER_HOME"  # The real HOME, for a private Ray's actors to go back to.
+
+_SETTINGS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
 
 _lock = threading.Lock()
 _users = 0
@@ -41,7 +44,9 @@ def connected(address: str | None) -> Iterator[None]:
         running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
         shared = not running or _users > 0
         if not running:
-            _owned.enter_context(_private() if address == "local" else _joined(address))
+            _owned.enter_context(
+                _on_a_thread(_private()) if address == "local" else _joined(address)
+            )
         _users += shared
     try:
         yield
@@ -56,13 +61,14 @@ def connected(address: str | None) -> Iterator[None]:
 def _joined(address: str | None) -> Iterator[None]:
     if address and address.startswith("ray://"):
         raise Error("InvalidInput", "Ray Client addresses are not supported. Use `ray job submit`.")
-    with _environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}):
+    with _environment(_SETTINGS), _same_sigterm_handler():
         import ray
 
-    try:
-        ray.init(address=address or "auto", logging_level=logging.ERROR, log_to_driver=False)
-    except Exception as fault:
-        raise Error("ClusterUnavailable", f"Cannot join the Ray cluster: {fault}") from fault
+        _forget_token()
+        try:
+            ray.init(address=address or "auto", logging_level=logging.ERROR, log_to_driver=False)
+        except Exception as fault:
+            raise Error("ClusterUnavailable", f"Cannot join the Ray cluster: {fault}") from fault
     try:
         yield
     finally:
@@ -70,9 +76,51 @@ def _joined(address: str | None) -> Iterator[None]:
 
 
 @contextmanager
+def _same_sigterm_handler() -> Iterator[None]:
+    """On the main thread, Ray puts its own in place of the program's."""
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if before is not None and signal.getsignal(signal.SIGTERM) != before:
+            signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _on_a_thread(context: AbstractContextManager[None]) -> Iterator[None]:
+    """Hold a context on a thread of its own, and wait for its end even after Ctrl-C.
+
+    Linux kills Ray's processes when the thread that started them ends, and a start that is
+    interrupted leaves some of them behind.
+    """
+    entered: Future[None] = Future()
+    leave, left = threading.Event(), threading.Event()
+
+    def hold() -> None:
+        try:
+            with context:
+                entered.set_result(None)
+                leave.wait()
+        except BaseException as fault:
+            if entered.done():
+                raise
+            entered.set_exception(fault)
+        finally:
+            left.set()
+
+    threading.Thread(target=hold, name="msq-ray", daemon=True).start()
+    try:
+        yield entered.result()
+    finally:
+        leave.set()
+        left.wait()
+
+
+@contextmanager
 def _private() -> Iterator[None]:
     # Socket paths may have about 100 bytes, which rules out a deep TMPDIR.
-    home = Path(tempfile.mkdtemp(prefix="msq-", dir="/tmp"))
+    folder = ScratchFolder("/tmp", secrets.token_hex(6))
+    home = folder.path
     # Without this file Ray asks the clouds' metadata addresses where it is, statistics or not.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     (home / "token").write_text(secrets.token_hex(32))
@@ -83,7 +131,7 @@ def _private() -> Iterator[None]:
         "RAY_AUTH_TOKEN_PATH": str(home / "token"),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        **_SETTINGS,
     }
     try:
         with _environment(settings):
@@ -104,9 +152,25 @@ def _private() -> Iterator[None]:
         yield
     finally:
         if "ray" in sys.modules:
-            sys.modules["ray"].shutdown()
-            _forget_token()
-        shutil.rmtree(home, ignore_errors=True)
+            _stop_private()
+        folder.remove()
+
+
+def _stop_private() -> None:
+    """Ray's agents can outlive its shutdown by a minute, so they are killed with it."""
+    import psutil
+    import ray
+
+    started = []
+    if node := ray._private.worker._global_node:
+        for _, process in node.live_processes():
+            with suppress(psutil.NoSuchProcess):
+                started += psutil.Process(process.pid).children(recursive=True)
+    ray.shutdown()
+    for child in started:
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
+    _forget_token()
 
 
 def _forget_token() -> None:

@@ -15,6 +15,8 @@ from ingest.bad_rows import MAX_VALUE_CHARACTERS, BadRow
 from ingest.errors import MAX_RECORD_BYTES, unreadable
 from ingest.formats.base import Piece, Records, Units
 from ingest.formats.framing import STRIDE, Framing, read_range
+from ingest.formats.lenient_json import Standardizer
+from ingest.formats.options import TextOptions
 from ingest.sources.files import File, Inline, blamed_on, fetched_ahead
 from ingest.sources.local import check_unchanged
 from ingest.values.cells import PADDING
@@ -147,10 +149,14 @@ class Opened(NamedTuple):
 
 
 @contextmanager
-def _open(piece: Piece, encoding: str | None) -> Iterator[Opened]:
+def _open(piece: Piece, options: TextOptions) -> Iterator[Opened]:
     with piece.file.open() as stream:
-        if encoding:
-            stream = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
+        if not options.is_read_as_stored:
+            stream = pa.PythonFile(stream, "r")
+        if options.encoding:
+            stream = pa.transcoding_input_stream(stream, options.encoding, "utf-8")
+        if options.features:
+            stream = pa.TransformInputStream(stream, Standardizer(options.features))
         head = b""
         with blamed_on(piece.file.uri):
             while len(head) < HEAD_BYTES and (more := stream.read(HEAD_BYTES - len(head))):
@@ -159,11 +165,11 @@ def _open(piece: Piece, encoding: str | None) -> Iterator[Opened]:
     check_unchanged(piece.file)
 
 
-def opened(pieces: Sequence[Piece], encoding: str | None) -> Iterator[Opened]:
+def opened(pieces: Sequence[Piece], options: TextOptions) -> Iterator[Opened]:
     def fetch_if_small(piece: Piece) -> Opened | None:
         if piece.file.estimated_size >= HEAD_BYTES:
             return None
-        with _open(piece, encoding) as small:
+        with _open(piece, options) as small:
             return None if small.stream else small
 
     remote = len(pieces) > 1 and any(piece.file.origin.is_remote for piece in pieces)
@@ -171,7 +177,7 @@ def opened(pieces: Sequence[Piece], encoding: str | None) -> Iterator[Opened]:
         if small:
             yield small
         else:
-            with _open(piece, encoding) as large:
+            with _open(piece, options) as large:
                 yield large
 
 

@@ -11,6 +11,7 @@ from ingest.formats.base import Format
 from ingest.formats.delimited import Delimited
 from ingest.formats.flatten import Flattened
 from ingest.formats.json import Json
+from ingest.formats.lenient_json import check_features
 from ingest.formats.lines import Lines
 from ingest.formats.queries import Queries
 from ingest.sources.compression import content_suffix
@@ -94,8 +95,7 @@ def _check(given: options.FormatOptions) -> None:
         except (LookupError, ValueError):
             raise invalid(f'There is no text encoding "{given.encoding}".') from None
     if isinstance(given, options.JsonOptions):
-        if features := [name for name, wanted in (given.feature_spec or {}).items() if wanted]:
-            raise invalid(f"featureSpec cannot turn on {features[0]}: only standard JSON is read.")
+        check_features(given.features)
     elif isinstance(given, options.DelimitedOptions) and given.delimiter:
         delimiter = given.delimiter.encode()
         if set(delimiter) & set(b"\r\n") or len(delimiter) > 16:

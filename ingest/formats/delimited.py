@@ -53,7 +53,7 @@ class Delimited:
         )
 
     def units(self, files: Sequence[File], count: int) -> Units:
-        return blocks.byte_units(files, count, splittable=not self.options.encoding)
+        return blocks.byte_units(files, count, splittable=self.options.is_read_as_stored)
 
     def read(self, pieces: Sequence[Piece], request: Request) -> Iterator[Records]:
         found = self._read(pieces, request, list(self.layouts), blocks.BLOCK_BYTES)
@@ -68,7 +68,7 @@ class Delimited:
     def _blocks(
         self, pieces: Sequence[Piece], layouts: list[Layout], block_bytes: int
     ) -> Iterator[Block[Layout]]:
-        for source in blocks.opened(pieces, self.options.encoding):
+        for source in blocks.opened(pieces, self.options):
             file = source.piece.file
             head = without_bom(source.head, file.uri)
             if not head.strip():

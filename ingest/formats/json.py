@@ -56,7 +56,7 @@ class Json:
         )
 
     def units(self, files: Sequence[File], count: int) -> Units:
-        return blocks.byte_units(files, count, splittable=not self.options.encoding)
+        return blocks.byte_units(files, count, splittable=self.options.is_read_as_stored)
 
     def read(self, pieces: Sequence[Piece], request: Request) -> Iterator[Records]:
         return (records for records, _ in self._read(pieces, request, blocks.BLOCK_BYTES))
@@ -66,7 +66,7 @@ class Json:
     ) -> Iterator[tuple[Records, int]]:
         names = (*request.names, *sorted((request.known or set()) - set(request.names)))
         lines = RecordScanner(Layout.LINES, names)
-        for layout, sources in groupby(blocks.opened(pieces, self.options.encoding), _layout_of):
+        for layout, sources in groupby(blocks.opened(pieces, self.options), _layout_of):
             if layout is Layout.LINES:
                 each = (blocks.blocks_of(at, _LINES, _skip(at), block_bytes) for at in sources)
                 for block in blocks.merged((one for some in each for one in some), block_bytes):

@@ -70,7 +70,7 @@ class Lines:
         return Survey(self, sample.rows, sample.bytes, stated={"line": VARCHAR})
 
     def units(self, files: Sequence[File], count: int) -> Units:
-        return blocks.byte_units(files, count, splittable=not self.options.encoding)
+        return blocks.byte_units(files, count, splittable=self.options.is_read_as_stored)
 
     def read(self, pieces: Sequence[Piece], request: Request) -> Iterator[Records]:
         return (records for records, _ in self._read(pieces, request, blocks.BLOCK_BYTES))
@@ -79,7 +79,7 @@ class Lines:
         self, pieces: Sequence[Piece], request: Request, block_bytes: int
     ) -> Iterator[tuple[Records, int]]:
         def each_block() -> Iterator[Block[Framing]]:
-            for source in blocks.opened(pieces, self.options.encoding):
+            for source in blocks.opened(pieces, self.options):
                 skip = len(source.head) - len(without_bom(source.head, source.piece.file.uri))
                 yield from blocks.blocks_of(source, Framing(), skip, block_bytes)
 

@@ -32,6 +32,15 @@ class FormatOptions(Spec, frozen=True):
 class TextOptions(FormatOptions, frozen=True):
     encoding: _Text | None = None
 
+    @property
+    def features(self) -> frozenset[str]:
+        """The departures from standard JSON that are allowed."""
+        return frozenset()
+
+    @property
+    def is_read_as_stored(self) -> bool:
+        return not self.encoding and not self.features
+
 
 class DelimitedOptions(TextOptions, frozen=True):
     columns: tuple[str, ...] | None = None
@@ -59,6 +68,10 @@ class JsonOptions(TextOptions, frozen=True):
     keep_null_columns: bool | None = None
     assume_newline_delimited: bool | None = None
     use_json_node_reader: bool | None = None
+
+    @property
+    def features(self) -> frozenset[str]:
+        return frozenset(name for name, wanted in (self.feature_spec or {}).items() if wanted)
 
 
 class TableOptions(FormatOptions, frozen=True):

@@ -53,9 +53,7 @@ class Parquet(TableFormat):
             for part in parts:
                 yield part, without_columns(footer.rows[part])
             return
-        on_disk = file.is_plain and isinstance(
-            file.origin, Disk
-        )  # Then Arrow reads without Python.
+        on_disk = file.is_plain and isinstance(file.origin, Disk)  # Arrow then needs no Python.
         with file.open(seekable=True) as stream:
             reader = pq.ParquetReader()
             reader.open(

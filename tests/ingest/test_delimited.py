@@ -7,6 +7,7 @@ import pytest
 from ingest_support import everything, extern, quoted, rejects_of, types_of, warnings_of, written
 from support import fails, rows, value
 
+from ingest import bad_rows, resolution
 from ingest.formats import blocks, framing
 
 CLEAN = [(1, "Ann Lee", 1234.5, date(2024, 1, 31)), (2, None, -0.25, date(2024, 2, 1))]
@@ -53,6 +54,10 @@ def test_files_as_people_save_them(db, tmp_path, form):
         (["-9223372036854775808", ""], "BIGINT", [-(2**63), None]),
         (["NA", "null", ""], "VARCHAR", ["NA", "null", None]),
         (['""', "x"], "VARCHAR", ["", "x"]),
+        (["Nan", "inf"], "VARCHAR", ["Nan", "inf"]),
+        (["inf", "1.5"], "DOUBLE", [float("inf"), 1.5]),
+        (["1.0e-400", "0.0e0"], "VARCHAR", ["1.0e-400", "0.0e0"]),
+        ([" ", "1"], "VARCHAR", [" ", "1"]),
         (["TRUE", "false"], "BOOLEAN", [True, False]),
         (["2024-02-30", "2024-01-01"], "VARCHAR", ["2024-02-30", "2024-01-01"]),
         (["2024-01-01T00:00:00.000000001Z"], "VARCHAR", ["2024-01-01T00:00:00.000000001Z"]),
@@ -89,6 +94,8 @@ def test_an_ambiguous_order_of_day_and_month_is_named(db, tmp_path):
         ("k,v\n1,2\n2,N/A\n3,4\n", "'N/A' is not a plain number"),
         ('k,v\n1,"1,234"\n2,"5,678"\n', "'1,234' is not a plain number"),
         ("k;v\n1;1.234\n2;5.678\n", "decimalSeparator"),
+        ("k;v\n1,5;1.234\n", "setting thousands apart"),
+        ("k,v\n" + "1,1\n" * 2000 + ",\n", "skipEmptyRows"),
         ("k,v\n1,01/02/24\n", "dateOrder"),
         ("k\n1\n\n2\n", "skipEmptyRows"),
         ("Title\nk,v\n1,2\n", "to line 1, is skipped"),
@@ -110,6 +117,57 @@ def test_a_later_row_or_file_widens_the_types(db, tmp_path):
     assert found[-3:-1] == [(0.5, "007", 1, 2, None), (None, None, 3, None, "x")]
     assert len(found) == 100_003
     assert '"b" is text' in warnings_of(db, source)
+
+
+def test_late_odd_values_in_many_splits_cost_one_more_try(db, tmp_path, monkeypatch):
+    tries, surveyed = [], resolution.surveyed
+    monkeypatch.setattr(resolution, "surveyed", lambda *given: tries.append(1) or surveyed(*given))
+    odd = ["0.5,1,1", "1,x,1", "x,1,1", "1,1,0.5"]
+    text = "a,b,c\n" + "".join("10,10,10\n" * 150_000 + f"{row}\n" for row in odd)
+    source = quoted(written(tmp_path / "a.csv", text))
+    query = f"SELECT MIN(a), MAX(b), MIN(c) FROM {source}"
+    assert rows(db, query, rowsPerTask=100_000) == [("0.5", "x", 0.5)]
+    assert len(tries) == 2
+    described = [("a", "VARCHAR"), ("b", "VARCHAR"), ("c", "DOUBLE")]
+    assert rows(db, f"DESCRIBE {source}") == described
+
+
+def test_a_short_header_is_not_taken_for_a_title(db, tmp_path):
+    path = written(tmp_path / "a.csv", "a,b\nx,y,z\np,q,r\ns,t,u\n")
+    assert "skipHeaderRows" in fails(db, f"SELECT * FROM {quoted(path)}").message
+    source = extern(path, {"findColumnsFromHeader": True})
+    assert "line 2" in fails(db, f"SELECT * FROM {source}").message
+    assert everything(db, extern(path, {"skipHeaderRows": 1})) == [tuple("pqr"), tuple("stu")]
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "expected"),
+    [
+        ("a|b|c\nd|e|f\n", {"columns": ["l"], "listDelimiter": "|"}, ["a", "b", "c"]),
+        ("l\na|b|c\nd|e|f\n", {"listDelimiter": "|"}, ["a", "b", "c"]),
+        ("1,a|b|c\n2,d|e|f\n", {"columns": ["n", "l"]}, "a|b|c"),
+    ],
+)
+def test_bars_within_a_field_are_not_the_separator(db, tmp_path, text, format, expected):
+    source = extern(written(tmp_path / "a.csv", text), format, "l VARCHAR")
+    assert everything(db, source)[0] == (expected,)
+
+
+def test_a_declared_integer_takes_any_exact_spelling(db, tmp_path):
+    exact = {"12e3": 12000, "1e18": 10**18, "-1.23456789012345678E+17": -123456789012345678}
+    exact |= {"1200e-2": 12, "0.0e9": 0, "0.05e2": 5, "7.00": 7}
+    inexact = ["1e19", "1.25e1", "1e-400", "9.3e18"]
+    path = written(tmp_path / "a.csv", "\n".join(["n", *exact, *inexact, ""]))
+    _, rejects = rejects_of(db, extern(path, "csv", "n BIGINT"))
+    assert [row[2] for row in rejects] == inexact
+    assert rows(db, "SELECT n FROM t ORDER BY n") == [(n,) for n in sorted(exact.values())]
+
+
+def test_the_bad_rows_that_are_kept_have_a_limit(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(bad_rows, "MAX_KEPT_BYTES", 10_000)
+    source = extern(written(tmp_path / "a.csv", "n\n" + "x\n" * 1000), "csv", "n BIGINT")
+    error = fails(db, f"SET maxParseExceptions = -1; SELECT * FROM {source}")
+    assert error.code == "TooManyWarnings" and "line 2" in error.message
 
 
 def test_empty_rows_can_be_kept(db, tmp_path):

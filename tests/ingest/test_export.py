@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from ingest_support import everything, extern, quoted, written
-from support import fails
+from support import fails, rows
 
 TEXTS = ["", None, 'a "b",\r\nc', "é", "-5", "@name"]
 TABLE = pa.table(
@@ -79,3 +79,11 @@ def test_an_export_that_starts_again_with_wider_types_has_each_row_once(db, tmp_
         context={"rowsPerTask": 50_000},
     )
     assert everything(db, quoted(tmp_path / "out")) == [("1234567",)] * 200_000 + [("x",)]
+
+
+@pytest.mark.parametrize("values", [["a;b", None, "c;d", None], ["", ""]])
+def test_nothing_is_guessed_about_an_exported_csv(db, tmp_path, values):
+    listed = ", ".join("(NULL)" if each is None else f"('{each}')" for each in values)
+    destination = f"local(exportPath => {quoted(tmp_path / 'out')})"
+    db.sql(f'INSERT INTO EXTERN({destination}) AS CSV SELECT s AS "1" FROM (VALUES {listed}) t(s)')
+    assert rows(db, f'SELECT "1" FROM {quoted(tmp_path / "out")}') == [(each,) for each in values]

@@ -5,6 +5,7 @@ from ingest_support import everything, extern, quoted, rejects_of, types_of, war
 from support import fails, rows
 
 from ingest.formats import blocks
+from ingest.formats.lenient_json import Standardizer
 
 RECORDS = [{"id": n, "name": f"é{n}\n", "tags": ["a", "b"][: n % 3]} for n in range(200)]
 LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
@@ -117,3 +118,35 @@ def test_records_with_many_sparse_keys(db, tmp_path, monkeypatch):
     path = written(tmp_path / "a.json", "".join(f'{{"k{n // 2}": {n}}}\n' for n in range(100)))
     expected = [tuple(n if key == n // 2 else None for key in range(50)) for n in range(100)]
     assert everything(db, quoted(path)) == expected
+
+
+def test_a_late_key_can_be_named_and_is_not_reported_as_absent(db, tmp_path):
+    path = written(tmp_path / "a.json", '{"a": 1}\n' * 200_000 + '{"late": 2}\n')
+    assert rows(db, f"SELECT SUM(late) FROM {quoted(path)}") == [(2,)]
+    source = extern(path, "json", "a BIGINT, late BIGINT, never BIGINT")
+    [warning] = db.sql(f"SELECT SUM(a) FROM {source}").report.warnings
+    assert '"never" appears in no record' in warning
+
+
+@pytest.mark.parametrize(
+    ("feature", "record", "expected"),
+    [
+        ("ALLOW_COMMENTS", '/* a\n"b */ {"a": "//x"} // c', "//x"),
+        ("ALLOW_YAML_COMMENTS", '{"a": "#"} # it\'s', "#"),
+        ("ALLOW_SINGLE_QUOTES", r"""{'a': 'it\'s "x"\n'}""", 'it\'s "x"\n'),
+        ("ALLOW_UNQUOTED_CONTROL_CHARS", '{"a": "x\ty"}', "x\ty"),
+        ("ALLOW_BACKSLASH_ESCAPING_ANY_CHARACTER", r'{"a": "\q\\q"}', "q\\q"),
+        ("ALLOW_UNQUOTED_FIELD_NAMES", '{a: "b: c"}', "b: c"),
+        ("ALLOW_NON_NUMERIC_NUMBERS", '{"a": -Infinity}', "-Infinity"),
+        ("ALLOW_NUMERIC_LEADING_ZEROS", '{"a": -00100.05e-01}', "-100.05e-01"),
+        ("ALLOW_TRAILING_COMMA", '{\n "a": ",}",\n}', ",}"),
+    ],
+)
+def test_feature_spec(db, tmp_path, feature, record, expected):
+    text = f"{record}\n" * 3
+    format = {"type": "json", "featureSpec": {feature: True}}
+    source = extern(written(tmp_path / "a.json", text), format, "a VARCHAR")
+    assert everything(db, source) == [(expected,)] * 3
+    whole, in_chunks = (Standardizer(frozenset([feature])) for _ in range(2))
+    chunks = [*(character.encode() for character in text), b""]
+    assert b"".join(map(in_chunks, chunks)) == whole(text.encode()) + whole(b"")

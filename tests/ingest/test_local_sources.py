@@ -213,3 +213,15 @@ def test_limits(db, tmp_path):
     assert str(MAX_COLUMNS) in fails(db, f"SELECT * FROM {quoted(wide)}").message
     deep = written(tmp_path / "deep.json", '{"a":' * 5000 + "1" + "}" * 5000 + "\n")
     assert "1000" in fails(db, f"SELECT * FROM {quoted(deep)}").message.replace(",", "")
+
+
+def test_a_damaged_second_xz_stream_is_not_dropped(db, tmp_path):
+    first, second = lzma.compress(b"n\n1\n"), lzma.compress(b"2\n")
+    path = written(tmp_path / "a.csv.xz", first + bytes(4) + second + bytes(4))
+    assert everything(db, quoted(path)) == [(1,), (2,)]
+    written(path, first + b"?" + second[1:])
+    assert fails(db, f"SELECT * FROM {quoted(path)}").code == "CannotParseExternalData"
+
+
+def test_a_header_may_start_like_a_binary_format(db, tmp_path):
+    assert everything(db, quoted(written(tmp_path / "people", "ORCID,n\nx,1\n"))) == [("x", 1)]

@@ -6,9 +6,10 @@ import os
 import re
 import threading
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
@@ -16,11 +17,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from ingest_support import everything, extern, quoted
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.s3.models import s3_backends
 from support import fails, rows, value
 
 import msq
 from ingest.bad_rows import BadRows
-from ingest.external import resolve, resolve_path
+from ingest.external import resolve_path
+from ingest.sources.choice import source_described
 
 COUNT = 150_000
 CSV = b"n,s\n" + b"".join(b'%d,"a\nb"\n' % n for n in range(COUNT))
@@ -181,10 +185,13 @@ def test_s3_ways_to_name_objects(db, bucket):
 
 
 def test_s3_listings_are_complete(bucket):
+    moto, put = s3_backends[DEFAULT_ACCOUNT_ID]["aws"], bucket.put
+    if bucket.name in moto.buckets:  # It runs in this process, and its HTTP side is slow.
+        put = partial(moto.put_object, bucket.name)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: bucket.put(f"many/{n}.json", json.dumps({"n": n})), range(1003)))
+        list(pool.map(lambda n: put(f"many/{n}.json", b"{}"), range(1003)))
     source = bucket.source(prefixes=[f"s3://{bucket.name}/many/"])
-    assert len(resolve(source, None, None, "/", {}).source.files) == 1003
+    assert len(source_described(source, "/").files) == 1003
 
 
 def test_an_object_that_changed_since_planning_is_refused(bucket):

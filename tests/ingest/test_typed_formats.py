@@ -190,3 +190,11 @@ def test_a_bad_row_in_a_later_stripe(db, tmp_path):
     assert orc.ORCFile(tmp_path / "a.orc").nstripes > 1
     source = extern(tmp_path / "a.orc", "orc", "n BIGINT")
     assert rejects_of(db, source, rowsPerTask=5000) == (29_999, [(25_001, "n", "x")])
+
+
+def test_an_arrow_stream_that_is_cut_between_batches_is_refused(db, tmp_path):
+    path, table = tmp_path / "a.arrows", pa.table({"n": [1, 2]})
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table)
+    path.write_bytes(path.read_bytes()[:-8])
+    assert "cut short" in fails(db, f"SELECT * FROM {quoted(path)}").message

@@ -122,6 +122,8 @@ def test_subcolumns_give_what_the_text_does_whatever_each_segment_holds(db):
         ("JSON_VALUE(j, '$.user.name') = 'user 1'", 50, 1),
         ("JSON_VALUE(j, '$.n' RETURNING BIGINT) >= 120", 30, 1),
         ("JSON_VALUE(j, '$.n') < 60.5", 61, 2),
+        ("JSON_VALUE(j, '$.n') = 60", 1, 1),
+        ("JSON_VALUE(j, '$.n') IN (60, 61, 149)", 3, 2),
         ("JSON_VALUE(j, '$.list[0]' RETURNING DOUBLE) = 0.5", 50, 1),
         ("JSON_VALUE(j, '$.only2') IS NOT NULL", 50, 1),
         ("JSON_VALUE(j, '$.nowhere') = 'x'", 0, 0),

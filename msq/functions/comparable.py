@@ -114,9 +114,14 @@ def _against_literal(operator: str, side: Expr, given: Literal, session: Session
 
 
 def _text_equals_number(operator: str, text: Expr, number: Literal, session: Session) -> Expr:
-    """As in Druid, text that is no number is known to differ from one."""
+    """As in Druid, text that is no number is known to differ from one.
+
+    A JSON_VALUE instead takes its type from the number, and so can read a numeric sub-column.
+    """
     if number.type == BIGINT and not _is_small(number):
         return call(operator, [text, cast(number, VARCHAR, session)], session)
+    if isinstance(text, Call) and text.function == "JSON_VALUE":
+        return call(operator, [cast(text, DOUBLE, session), number], session)
     return call(operator, [call("NUMBER OR NAN", [text], session), number], session)
 
 

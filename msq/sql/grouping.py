@@ -47,7 +47,7 @@ class GroupBy:
         self._unnested: list[tuple[Expr, Column]] = []
         self._sets: list[_Set] | None = None
         self._set_number = self._session.column("grouping_set", BIGINT)
-        self._visible = Keys(complaint)
+        self._visible = Keys(complaint, rows.session)
         arguments = replace(rows, clause="An aggregate")
         self._aggregation = Aggregation(arguments, grouping=self._grouping)
         self.scope = Scope(

@@ -10,6 +10,7 @@ from sqlglot import exp
 from msq.plan.expr import AggregateCall, Column, Expr, SortKey, WindowCall, columns_in
 from msq.plan.nodes import Plan, Window
 from msq.session import Session
+from msq.sql.literals import parameter
 from msq.sql.mistakes import Mistake, Place
 from msq.sql.relations import MAX_JOINS, Context, Enclosing, Field, Relation
 from msq.sql.trees import QUERIES, Node, allow, chain, function_of, name_of, unbracketed
@@ -86,6 +87,7 @@ class Keys:
     """All that can be seen of the input above GROUP BY or DISTINCT: the keys, by their spelling."""
 
     complaint: str
+    session: Session
     by_spelling: dict[Hashable, Expr] = field(default_factory=dict)
     kinds: set[tuple[type, str]] = field(default_factory=set)
 
@@ -93,12 +95,12 @@ class Keys:
         if not isinstance(item, Field):
             item = unbracketed(item)
             self.kinds.add((type(item), function_of(item)))
-        self.by_spelling.setdefault(spelling_of(item, relation), value)
+        self.by_spelling.setdefault(spelling_of(item, relation, self.session), value)
 
     def find(self, node: Node, relation: Relation) -> Expr | None:
         if isinstance(node, exp.Column) or (type(node), function_of(node)) not in self.kinds:
             return None
-        return self.by_spelling.get(spelling_of(node, relation))
+        return self.by_spelling.get(spelling_of(node, relation, self.session))
 
 
 @dataclass(slots=True)
@@ -184,24 +186,30 @@ def reference_of(node: Node) -> tuple[str | None, str]:
     return name_of(table) if table else None, name_of(node.this)
 
 
-def spelling_of(item: Node | Field, relation: Relation) -> Hashable:
+def spelling_of(item: Node | Field, relation: Relation, session: Session) -> Hashable:
     """Equal for expressions that differ only in brackets, letter case and how columns are named."""
     if isinstance(item, Field):
         return item.column
     node = unbracketed(item)
     if isinstance(node, QUERIES):
         return id(node)
+    if function_of(node) == "?":
+        return parameter(node, session)
     if isinstance(node, exp.Column):
         table, name = reference_of(node)
         found = relation.find(table, name, node)
         return found.column if found else (table, name.upper())
     if isinstance(node, exp.Anonymous | exp.And | exp.Or):
         parts = node.expressions if isinstance(node, exp.Anonymous) else chain(node)
-        return node.key, function_of(node), tuple(spelling_of(part, relation) for part in parts)
+        return (
+            node.key,
+            function_of(node),
+            tuple(spelling_of(part, relation, session) for part in parts),
+        )
 
     def spelled(value: object) -> Hashable:
         if isinstance(value, list):
             return tuple(map(spelled, value))
-        return spelling_of(value, relation) if isinstance(value, Node) else value
+        return spelling_of(value, relation, session) if isinstance(value, Node) else value
 
     return type(node), *((key, spelled(value)) for key, value in node.args.items() if value)

@@ -176,7 +176,7 @@ def _order(node: Node, items: list[_Item], exprs: Sequence[Expr], scope: Scope) 
         return []
     allow(order, "expressions")
     scope = replace(scope, clause="ORDER BY", aliases_first=True)
-    selected = Keys("")
+    selected = Keys("", scope.session)
     for item, expr in zip(items, exprs, strict=True):
         selected.add(item.source, expr, scope.relation)
 

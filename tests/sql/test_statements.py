@@ -46,6 +46,13 @@ def test_set_takes_a_literal(written, value):
     assert setting_of(parse(StatementText(f"set someKey = {written}"))) == ("someKey", value)
 
 
+def test_parameters_of_equal_value_spell_one_key(db):
+    query = "SELECT n / ?, COUNT(*) FROM UNNEST(ARRAY[1, 2, 3]) t(n) GROUP BY n / ? ORDER BY n / ?"
+    assert db.sql(query, [2, 2, 2]).to_arrow()[1].to_pylist() == [1, 2]
+    with pytest.raises(Error, match="GROUP BY"):
+        db.sql(query, [2, 2.0, 2])
+
+
 def test_parameters_are_values_and_never_sql(db):
     noon = dt.datetime(2031, 5, 6, 12, tzinfo=dt.UTC)
     values = [None, True, -(2**63), 0.5, "'; --", noon, noon.date(), [1, None]]

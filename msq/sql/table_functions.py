@@ -9,8 +9,9 @@ from typing import Any
 from sqlglot import exp
 
 from ingest.external import External, resolve, resolve_function, resolve_path
-from msq.functions import cast, common_type
-from msq.plan.expr import Literal
+from msq.functions import call, cast, common_type
+from msq.functions.aggregates import COMPLEX_TYPES
+from msq.plan.expr import Expr, Literal
 from msq.plan.nodes import Series, Union
 from msq.session import Session
 from msq.sql.expressions import constant, whole_number
@@ -95,7 +96,8 @@ def _external(node: Node, declared: dict[str, SqlType] | None, context: Context)
     rest = session.directory, session.widened, session.settings.sql_time_zone
     if name != "EXTERN":
         values = values_of(node, context)
-        return _read(resolve_function(name.lower(), values, declared, *rest), session)
+        external = resolve_function(name.lower(), values, _as_read(declared), *rest)
+        return _decoded(_read(external, session), declared, session)
     arguments = arguments_of(node, _EXTERN_ARGUMENTS)
     for key, argument in arguments.items():
         if key not in _EXTERN_ARGUMENTS:
@@ -108,7 +110,26 @@ def _external(node: Node, declared: dict[str, SqlType] | None, context: Context)
         if declared:
             raise Mistake(node, "EXTERN takes a signature or a list of columns, but not both.")
         declared = _signature(given["signature"], arguments["signature"])
-    return _read(resolve(given["inputSource"], given.get("inputFormat"), declared, *rest), session)
+    external = resolve(given["inputSource"], given.get("inputFormat"), _as_read(declared), *rest)
+    return _decoded(_read(external, session), declared, session)
+
+
+def _as_read(declared: dict[str, SqlType] | None) -> dict[str, SqlType] | None:
+    """A sketch arrives as Base64 text, which is also how a file's bytes are read."""
+    return declared and {
+        name: VARCHAR if kind.name in COMPLEX_TYPES else kind for name, kind in declared.items()
+    }
+
+
+def _decoded(read: Relation, declared: dict[str, SqlType] | None, session: Session) -> Relation:
+    if not declared or declared == _as_read(declared):
+        return read
+    exprs: dict[str, Expr] = dict(zip(read.names, read.columns, strict=True))
+    for name, kind in declared.items():
+        if kind.name in COMPLEX_TYPES:
+            family = Literal(kind.name.removeprefix("COMPLEX<").removesuffix(">"), VARCHAR)
+            exprs[name] = call("DECODE_BASE64_COMPLEX", [family, exprs[name]], session)
+    return projected(read.plan, read.names, exprs.values(), session)
 
 
 def _json(node: Node, name: str, context: Context) -> Any:

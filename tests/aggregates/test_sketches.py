@@ -203,3 +203,20 @@ def test_a_cut_or_foreign_sketch_is_refused(db, kind, use, whole):
     ):
         error = fails(db, f"SELECT {use}({literal(kind, blob)})")
         assert f"not a valid COMPLEX<{kind}>" in error.message
+
+
+@pytest.mark.parametrize("form", ["CSV", "JSON", "PARQUET"])
+def test_exported_sketches_load_as_declared_columns(db, tmp_path, form):
+    load(db, "t", pa.table({"g": [1, 1, 2], "v": ["a", "b", "a"]}))
+    made = "SELECT g, DS_HLL(v) h, CASE WHEN g = 1 THEN DS_THETA(v) END th FROM t GROUP BY 1"
+    target = f"EXTERN(local(exportPath => '{tmp_path}/out'))"
+    db.sql(f"SET finalizeAggregations = false; INSERT INTO {target} AS {form} {made}")
+    source = f'{{"type": "local", "baseDir": "{tmp_path}/out", "filter": "*.{form.lower()}"}}'
+    header = ', "findColumnsFromHeader": true' * (form == "CSV")
+    extern = f"""TABLE(EXTERN('{source}', '{{"type": "{form.lower()}"{header}}}'))"""
+    declared = "g BIGINT, h TYPE('COMPLEX<HLLSketch>'), th TYPE('COMPLEX<thetaSketch>')"
+    db.sql(f"INSERT INTO s SELECT * FROM {extern} ({declared}) PARTITIONED BY ALL")
+    query = "SELECT HLL_SKETCH_ESTIMATE(h, TRUE), THETA_SKETCH_ESTIMATE(th) FROM s ORDER BY g"
+    assert rows(db, query) == [(2, 2), (1, None)]
+    wrong = f"INSERT INTO u SELECT * FROM {extern} (h TYPE('COMPLEX<thetaSketch>'))"
+    assert "not a valid" in fails(db, f"{wrong} PARTITIONED BY ALL").message

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from msq.cli.variables import with_variables
@@ -69,6 +70,16 @@ def test_times_are_shown_as_their_zone_reads_them(db, zone, moment, offset):
     result = db.sql(query, context={"sqlTimeZone": zone})
     text = b"".join(csv_lines(result.schema, result.batches())).decode()
     assert text == f"t\n{moment}.000{offset}\n\n"
+
+
+def test_far_years_are_written_out(db):
+    millis = [3 * 10**15 + 1, -(3 * 10**15) - 1, 3 * 10**14, 0]
+    values = ", ".join(f"({value})" for value in [*millis, "NULL"])
+    time = "MILLIS_TO_TIMESTAMP(n)"
+    result = db.sql(f"SELECT {time}, CAST({time} AS DATE) FROM (VALUES {values}) AS v(n)")
+    lines = b"".join(csv_lines(result.schema, result.batches())).decode().splitlines()
+    times = np.array(millis, "datetime64[ms]")
+    assert lines[1:] == [*(f"{time}Z,{time.astype('datetime64[D]')}" for time in times), ","]
 
 
 def test_summaries_claim_only_what_was_done(run):

@@ -16,6 +16,9 @@ from segments.kernel import Vector, leaf_kernel, store_word
 
 _TEXT = pa.large_string()
 _QUOTE = ord('"')
+_TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_DAYS_A_CYCLE = 146_097
+_NEAR_DAYS = 10_000_000
 
 
 def to_json(column: pa.Array, is_json: bool = False) -> pa.Array:
@@ -56,7 +59,9 @@ def _scalars(column: pa.Array) -> pa.Array:
         return _floats(column if kind.bit_width > 16 else column.cast(pa.float32()))
     if types.is_timestamp(kind):
         return joined('"', _instants(column), 'Z"')
-    if types.is_date(kind) or types.is_time(kind):
+    if types.is_date(kind):
+        return joined('"', _dated(column.cast(pa.date32(), safe=False), 1), '"')
+    if types.is_time(kind):
         return joined('"', column.cast(_TEXT), '"')
     if "binary" in str(kind):
         return joined('"', base64_text(column.cast(pa.large_binary())), '"')
@@ -82,11 +87,28 @@ def _floats(column: pa.Array) -> pa.Array:
 
 def _instants(column: pa.Array) -> pa.Array:
     """Milliseconds are always shown, and finer digits where they are not zeros."""
-    unit = column.type.unit
-    text = column.cast(pa.timestamp("ms" if unit == "s" else unit)).cast(_TEXT)
+    unit = "ms" if column.type.unit == "s" else column.type.unit
+    text = _dated(column.cast(pa.timestamp(unit)), _TICKS_A_DAY[unit])
     for _ in range({"us": 1, "ns": 2}.get(unit, 0)):
         text = pc.if_else(pc.ends_with(text, "000"), pc.utf8_slice_codeunits(text, 0, -3), text)
     return pc.replace_substring(text, " ", "T")
+
+
+def _dated(column: pa.Array, ticks_a_day: int) -> pa.Array:
+    """Arrow writes no year beyond 32,767, so far times are moved by whole 400-year cycles."""
+    whole = pa.int32() if column.type == pa.date32() else pa.int64()
+    ticks = columns.numbers(column.view(whole).cast(pa.int64()))
+    days = ticks // ticks_a_day
+    is_far = np.abs(days) > _NEAR_DAYS
+    if not is_far.any():
+        return column.cast(_TEXT)
+    cycles = np.where(is_far, days // _DAYS_A_CYCLE, 0)
+    near = ticks - cycles * _DAYS_A_CYCLE * ticks_a_day
+    moved = columns.from_numbers(near, pa.int64(), columns.validity(column))
+    text = moved.cast(whole).view(column.type).cast(_TEXT)
+    year, rest = pc.extract_regex(text, r"(?P<year>-?\d+)(?P<rest>.*)").flatten()
+    far = joined(pc.add(year.cast(pa.int64()), pa.array(400 * cycles)).cast(_TEXT), rest)
+    return pc.if_else(pa.array(is_far), far, text)
 
 
 def base64_text(column: pa.Array) -> pa.Array:

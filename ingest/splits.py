@@ -70,9 +70,13 @@ class Split:
 
     def _records(self, names: Sequence[str]) -> Iterator[Records]:
         records = self.format.read(self.pieces, self.schema.request(names))
-        # One task has all of a compressed file, so a second core takes on its unpacking.
-        files = (piece.file for piece in self.pieces)
-        is_alone = any(not f.is_plain and f.estimated_size > _LONG_STREAM_BYTES for f in files)
+        # One task has all of a long stream, so a second core takes on its unpacking and scanning.
+        whole = (piece.file for piece in self.pieces if piece == Piece(piece.file))
+        is_alone = any(
+            file.estimated_size > _LONG_STREAM_BYTES
+            and (len(self.pieces) == 1 or not file.is_plain)
+            for file in whole
+        )
         return _one_ahead(records) if is_alone else records
 
     def _file_columns(self, records: Records, columns: Sequence[str]) -> dict[str, pa.Array]:

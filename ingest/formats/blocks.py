@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import codecs
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -136,6 +137,10 @@ class Opened(NamedTuple):
     head: bytes  # The file's first bytes, in UTF-8.
     stream: IO[bytes] | None  # At the end of the head; None if the head is the whole file.
 
+    @property
+    def text_start(self) -> int:
+        return len(codecs.BOM_UTF8) if self.head.startswith(codecs.BOM_UTF8) else 0
+
     def read_into(self, buffer: Vector) -> int:
         """Fills the buffer unless the file ends first."""
         filled = 0
@@ -165,7 +170,7 @@ def _open(piece: Piece, options: TextOptions) -> Iterator[Opened]:
     check_unchanged(piece.file)
 
 
-def opened(pieces: Sequence[Piece], options: TextOptions) -> Iterator[Opened]:
+def opened(pieces: Sequence[Piece], options: TextOptions) -> Generator[Opened]:
     def fetch_if_small(piece: Piece) -> Opened | None:
         if piece.file.estimated_size >= HEAD_BYTES:
             return None

@@ -15,7 +15,7 @@ from ingest.errors import unreadable
 from ingest.formats import blocks
 from ingest.formats.base import EVERYTHING, Piece, Records, Request, Survey, Units, by_folded_name
 from ingest.formats.blocks import Block, BlockPlaces
-from ingest.formats.layout import Layout, find_layout, without_bom
+from ingest.formats.layout import Layout, find_layout
 from ingest.formats.options import DelimitedOptions
 from ingest.formats.tokenizer import STRAY_QUOTE, tokenize
 from ingest.sources.files import File
@@ -70,7 +70,7 @@ class Delimited:
     ) -> Iterator[Block[Layout]]:
         for source in blocks.opened(pieces, self.options):
             file = source.piece.file
-            head = without_bom(source.head, file.uri)
+            head = source.head[source.text_start :]
             if not head.strip():
                 continue
             # The readers of one file's pieces must agree, whatever else each of them has read.
@@ -82,7 +82,7 @@ class Delimited:
                     layouts.append(layout)
             if not layout.names:
                 continue
-            skip = len(source.head) - len(head) + len(layout.preamble)
+            skip = source.text_start + len(layout.preamble)
             if skip > len(source.head) and source.stream:
                 raise unreadable(file.uri, "its header does not end within its first MiB")
             if skip >= len(source.head) and not source.stream and not source.piece.start:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -14,7 +15,7 @@ from ingest.formats import blocks
 from ingest.formats.base import EVERYTHING, Piece, Records, Request, Survey, Units
 from ingest.formats.blocks import Block, BlockPlaces, Opened, Part
 from ingest.formats.framing import Framing
-from ingest.formats.layout import newline_of, without_bom
+from ingest.formats.layout import newline_of
 from ingest.formats.options import JsonOptions
 from ingest.sources.files import File
 from segments.json import records as scanned
@@ -56,7 +57,11 @@ class Json:
         )
 
     def units(self, files: Sequence[File], count: int) -> Units:
-        return blocks.byte_units(files, count, splittable=self.options.is_read_as_stored)
+        splittable = self.options.is_read_as_stored
+        if splittable and len(files) == 1 and count > 1:  # Of several, each reader finds out.
+            with closing(blocks.opened([Piece(files[0])], self.options)) as sources:
+                splittable = _layout_of(next(sources)) is Layout.LINES
+        return blocks.byte_units(files, count, splittable)
 
     def read(self, pieces: Sequence[Piece], request: Request) -> Iterator[Records]:
         return (records for records, _ in self._read(pieces, request, blocks.BLOCK_BYTES))
@@ -68,7 +73,7 @@ class Json:
         lines = RecordScanner(Layout.LINES, names)
         for layout, sources in groupby(blocks.opened(pieces, self.options), _layout_of):
             if layout is Layout.LINES:
-                each = (blocks.blocks_of(at, _LINES, _skip(at), block_bytes) for at in sources)
+                each = (blocks.blocks_of(at, _LINES, at.text_start, block_bytes) for at in sources)
                 for block in blocks.merged((one for some in each for one in some), block_bytes):
                     yield from _scan_lines(block, lines, request)
                 continue
@@ -79,12 +84,8 @@ class Json:
                     )
 
 
-def _skip(source: Opened) -> int:
-    return len(source.head) - len(without_bom(source.head, source.piece.file.uri))
-
-
 def _layout_of(source: Opened) -> Layout:
-    head = source.head[_skip(source) :]
+    head = source.head[source.text_start :]
     first = _FIRST_BYTE.match(head)
     if first and first[1] == b"[":
         return Layout.ARRAY
@@ -113,7 +114,7 @@ def _scan_stream(
     source: Opened, scanner: RecordScanner, request: Request, block_bytes: int
 ) -> Iterator[tuple[Records, int]]:
     file = source.piece.file
-    data = np.frombuffer(source.head, np.uint8)[_skip(source) :]
+    data = np.frombuffer(source.head, np.uint8)[source.text_start :]
     lines, final = 0, source.stream is None
     while True:
         found = scanner.scan(data, final)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import re
@@ -52,12 +51,6 @@ class _Row(NamedTuple):
         return sum(map(bool, map(str.strip, self.fields)))
 
 
-def without_bom(head: bytes, uri: str) -> bytes:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise unreadable(uri, 'it is not UTF-8 text; name its "encoding" in the input format')
-    return head.removeprefix(codecs.BOM_UTF8)
-
-
 def newline_of(head: bytes) -> int:
     """A carriage return ends lines only where no line feed does."""
     outside_quotes = re.sub(rb'"[^"]*"', b"", head[: 1 << 16]) if RETURN in head else b""
@@ -77,7 +70,7 @@ def find_layout(
     if skipped > len(lines) > _SNIFFED_LINES:
         raise unreadable(uri, f"at most its first {len(lines)} lines can be skipped")
     text = [line.decode(errors="replace").rstrip("\r\n") + "\n" for line in lines[skipped:]]
-    dialect = _dialect(text, options, newline)
+    dialect = _dialect(text, options, declared, newline)
     rows = [row for row in _rows(text, dialect) if row.filled]
 
     header = options.find_columns_from_header
@@ -92,8 +85,9 @@ def find_layout(
             if header is None:
                 raise unreadable(
                     uri,
-                    f"its header may be line {rows[0].lines}, or line {rows[titles].lines} below a"
-                    ' title; give "skipHeaderRows" in the input format',
+                    f"split at {dialect.delimiter.decode()!r}, its header may be line"
+                    f" {rows[0].lines}, or line {rows[titles].lines} below a title;"
+                    ' give "skipHeaderRows" or "delimiter" in the input format',
                 )
             titles = 0
         if titles:
@@ -132,9 +126,12 @@ def find_layout(
     )
 
 
-def _dialect(lines: list[str], options: DelimitedOptions, newline: int) -> Dialect:
+def _dialect(
+    lines: list[str], options: DelimitedOptions, declared: Sequence[str] | None, newline: int
+) -> Dialect:
     delimiter = options.delimiter or ("\t" if options.type == "tsv" else ",")
-    if not options.delimiter and options.type == "csv":
+    is_one_column = _names_any(_Row(lines[:1], 1), declared)
+    if not options.delimiter and options.type == "csv" and not is_one_column:
         delimiter = _sniffed_separator(lines, options) or delimiter
     skips_empty_rows = options.skip_empty_rows
     dialect = Dialect(
@@ -168,24 +165,30 @@ def _quotes_everything(lines: list[str], dialect: Dialect) -> bool:
 def _sniffed_separator(lines: list[str], options: DelimitedOptions) -> str | None:
     sample = "".join(islice((line for line in lines if line.strip()), _SNIFFED_LINES))
     sample = sample[: sample.rfind("\n", 0, _SNIFFED_CHARACTERS) + 1 or _SNIFFED_CHARACTERS]
-    unquoted = _without_quoted(sample)
-    candidates = [
-        mark for mark in _SEPARATORS if mark in unquoted and mark != options.list_delimiter
-    ]
-    if options.columns:  # Druid's comma stands, if it gives the stated number of fields.
-        widths = {line.rstrip(",").count(",") + 1 for line in unquoted.splitlines()}
-        if len(options.columns) in (1, *widths):
-            return None
+    unquoted = _without_quoted(sample).splitlines()
+    counts = {mark: [line.count(mark) for line in unquoted] for mark in _SEPARATORS}
+    candidates = [mark for mark in counts if any(counts[mark]) and mark != options.list_delimiter]
     if not candidates:
         return None
+    if options.columns:  # Druid's comma stands, if it gives the stated number of fields.
+        widths = {line.rstrip(",").count(",") + 1 for line in unquoted}
+        if len(options.columns) in (1, *widths):
+            return None
+    # The library prefers the most fields, and so the bars within a column to the commas around it.
+    candidates = [mark for mark in candidates if _is_even(counts[mark])] or candidates
     if len(candidates) > 1:
         import clevercsv
 
         found = clevercsv.Sniffer().detect(sample.replace("\0", ""), delimiters=candidates)
         candidates = [found.delimiter] if found and found.delimiter else []
     # A list of one column has separators in some of its values, but not in its first lines.
-    splits = [candidate in line for candidate in candidates for line in unquoted.splitlines()]
+    splits = [count > 0 for mark in candidates for count in counts[mark]]
     return candidates[0] if 2 * sum(splits) > len(splits) or any(splits[:1]) else None
+
+
+def _is_even(counts: list[int]) -> bool:
+    """Whether the first two lines, and most others, have a separator equally often."""
+    return counts[0] > 0 and len(set(counts[:2])) == 1 and 2 * counts.count(counts[0]) > len(counts)
 
 
 def _is_well_quoted(lines: list[str]) -> bool:

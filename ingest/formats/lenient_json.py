@@ -51,7 +51,8 @@ class Standardizer:
     def __call__(self, chunk: Any) -> bytes:
         text = self._waiting + bytes(chunk)
         end = text.rfind(b"\n") + 1 if len(chunk) else len(text)
-        parts, at = [], 0
+        parts: list[bytes] = []
+        at = 0
         while found := self._next_odd.match(text, at, end):
             number = found.lastindex or 0
             if number == 2:

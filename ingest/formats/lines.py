@@ -15,7 +15,7 @@ from ingest.formats import blocks
 from ingest.formats.base import EVERYTHING, Piece, Records, Request, Survey, Units
 from ingest.formats.blocks import Block, BlockPlaces
 from ingest.formats.framing import RETURN, Framing
-from ingest.formats.layout import DRUID_LIST_DELIMITER, without_bom
+from ingest.formats.layout import DRUID_LIST_DELIMITER
 from ingest.formats.options import RegexOptions, TextOptions
 from ingest.sources.files import File
 from ingest.values.cells import PLAIN, Cells, Spelling
@@ -80,8 +80,7 @@ class Lines:
     ) -> Iterator[tuple[Records, int]]:
         def each_block() -> Iterator[Block[Framing]]:
             for source in blocks.opened(pieces, self.options):
-                skip = len(source.head) - len(without_bom(source.head, source.piece.file.uri))
-                yield from blocks.blocks_of(source, Framing(), skip, block_bytes)
+                yield from blocks.blocks_of(source, Framing(), source.text_start, block_bytes)
 
         for block in blocks.merged(each_block(), block_bytes):
             yield self._records(block, request), block.size

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from ingest.errors import invalid, missing_extra
-from ingest.values.numbers import EXACT_INTEGERS
+from segments.digits import EXACT_INTEGERS
 from segments.errors import Error
 from segments.json.values import Values
 

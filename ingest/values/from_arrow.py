@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 from ingest.values.cells import Cells, Spelling, checked_utf8
 from ingest.values.from_json import from_json
 from ingest.values.from_text import as_floats, from_text
-from ingest.values.numbers import EXACT_INTEGERS, POWERS_OF_TEN, to_doubles
+from ingest.values.numbers import to_doubles
 from ingest.values.outcome import Converted, Rules, unless_empty
 from segments import columns
 from segments.calendar import civil
+from segments.digits import EXACT_INTEGERS, POWERS_OF_TEN
 from segments.json.values import Values
 from segments.json.writing import base64_text, to_json
 from segments.kernel import Vector, leaf_kernel

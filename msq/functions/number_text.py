@@ -6,11 +6,13 @@ import pyarrow.compute as pc
 
 from msq.functions.operands import both
 from segments import columns
+from segments.digits import EMPTY, EXACT_INTEGERS, quotients, read_digits
 from segments.kernel import Vector, copy_bytes, kernel, leaf_kernel
 
 _NUMBER = r"^[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|Infinity|NaN)$"
 _MINUS, _PLUS, _POINT, _ZERO, _NINE, _SMALL_E, _BIG_E = b"-+.09eE"
 _WORDS = np.frombuffer(b"InfinityNaN", np.uint8)
+_MAY_START_NUMBER = np.array([byte <= _NINE or byte in b"tTfFIN" for byte in range(256)])
 _SHORTEST, _FIXED, _GROUPED, _SCIENTIFIC = range(4)
 
 
@@ -192,10 +194,15 @@ def parse_bigint(text: pa.Array) -> pa.Array:
 
 def parse_double(text: pa.Array) -> pa.Array:
     """NULL unless the text spells a number, `true` or `false`."""
-    values, kinds = _decimals(*columns.text_parts(text), 10.0 ** np.arange(23))
-    valid = both(columns.validity(text), kinds != _NO_NUMBER)
-    assert valid is not None
-    rest = np.flatnonzero(valid & (kinds == _UNSURE))
+    offsets, data = columns.text_parts(text)
+    padded = np.concatenate([data[offsets[0] : offsets[-1]], np.zeros(8, np.uint8)])
+    padded.flags.writeable = False
+    starts = offsets[:-1] - offsets[0]
+    digits, places = read_digits(padded, starts, np.diff(offsets).astype(np.int32))
+    values, valid = quotients(digits, places), columns.truth(text.is_valid()) & (places != EMPTY)
+    rest = np.flatnonzero(valid & ((places < 0) | (np.abs(digits) > EXACT_INTEGERS)))
+    valid[rest] = _MAY_START_NUMBER[padded[starts[rest]]]  # Words are spared the slow way.
+    rest = rest[valid[rest]]
     if len(rest):
         hard = _parse_any_double(columns.take(text, rest))
         values[rest], valid[rest] = columns.numbers(hard), columns.truth(hard.is_valid())
@@ -210,37 +217,3 @@ def _parse_any_double(text: pa.Array) -> pa.Array:
         return number
     flag = pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"], text.type))
     return pc.coalesce(number, pc.cast(flag, pa.float64()))
-
-
-_INITIALS = tuple(b"tfin")  # Of true, false, Infinity and NaN.
-_PARSED, _UNSURE, _NO_NUMBER = range(3)
-
-
-@kernel
-def _decimals(offsets: Vector, data: Vector, tens: Vector) -> tuple[Vector, Vector]:
-    """Reads plain decimals whose digits a DOUBLE holds exactly, so that one division is right."""
-    values = np.zeros(len(offsets) - 1, np.float64)
-    kinds = np.full(len(values), _NO_NUMBER, np.uint8)
-    for row in range(len(values)):
-        start, stop = offsets[row], offsets[row + 1]
-        if start == stop:
-            continue
-        at = start + (data[start] == _MINUS)
-        mantissa, count, point = 0, 0, -1
-        while at < stop and count < 18:
-            byte = data[np.uint64(at)]
-            if _ZERO <= byte <= _NINE:
-                mantissa = mantissa * 10 + (byte - _ZERO)
-                count += 1
-            elif byte == _POINT and point < 0:
-                point = count
-            else:
-                break
-            at += 1
-        if at == stop and count and mantissa <= 1 << 53:
-            value = mantissa / tens[count - point if point >= 0 else 0]
-            values[row] = -value if data[start] == _MINUS else value
-            kinds[row] = _PARSED
-        elif data[start] <= _NINE or data[start] | 32 in _INITIALS:
-            kinds[row] = _UNSURE
-    return values, kinds

@@ -145,6 +145,8 @@ def test_a_short_header_is_not_taken_for_a_title(db, tmp_path):
     [
         ("a|b|c\nd|e|f\n", {"columns": ["l"], "listDelimiter": "|"}, ["a", "b", "c"]),
         ("l\na|b|c\nd|e|f\n", {"listDelimiter": "|"}, ["a", "b", "c"]),
+        ("n,l\n1,a|b|c|d\n2,e|f|g|h\n3,i|j|k|m\n", {}, "a|b|c|d"),
+        ("l\na|b\nc|d\n", {"findColumnsFromHeader": True}, "a|b"),
         ("1,a|b|c\n2,d|e|f\n", {"columns": ["n", "l"]}, "a|b|c"),
     ],
 )

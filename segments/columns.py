@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from segments.kernel import Vector, copy_bytes, leaf_kernel, prefetch
+from segments.kernel import Vector, copy_bytes, copy_eight, leaf_kernel, prefetch
 from segments.types import SqlType, Value
 
 _T = TypeVar("_T")
@@ -21,6 +21,7 @@ Flags: TypeAlias = Vector | pa.Buffer  # A bool for each row, or Arrow's bitmap 
 DICTIONARY = pa.dictionary(pa.int32(), pa.large_string())
 _NO_BYTES = pa.py_buffer(b"")
 _EVERY_ROW = np.frombuffer(b"", bool)
+_FIRST_EIGHT = np.arange(8)
 _PADDING = np.zeros(64, np.uint8)
 _MIN_KERNEL_ROWS = 32  # Fewer are taken sooner by Arrow, and without waiting for numba to load.
 _DTYPES: dict[pa.DataType, np.dtype] = {
@@ -260,14 +261,25 @@ def take_coded(column: pa.Array, rows: pa.Array) -> pa.Array:
     starts, ends = np.empty(len(rows), np.int64), np.empty(len(rows) + 1, np.int64)
     wanted = _EVERY_ROW if valid is None else read_only(valid)
     longest = _place(offsets_of(column), numbers(rows), wanted, starts, ends)
-    if is_list:
-        return from_list_parts(ends, take(column.values, runs(starts, ends)), valid)
-    data = text_parts(column)[1]
-    if len(data) < len(rows):  # So that the last texts, which many rows have, are as quick to copy.
+    if not is_list:
+        return from_text_parts(ends, _joined(column, starts, ends, longest), valid, column.type)
+    elements = column.values
+    if not is_text(elements) or elements.null_count:
+        return from_list_parts(ends, take(elements, runs(starts, ends)), valid)
+    # A row's texts lie together, so they are copied as one.
+    offsets, byte_ends = np.empty(ends[-1] + 9, np.int64), np.empty_like(ends)
+    longest = _place_runs(offsets_of(elements), starts, ends, byte_ends, offsets)
+    data = _joined(elements, starts, byte_ends, longest)
+    return from_list_parts(ends, from_text_parts(offsets[:-8], data, kind=elements.type), valid)
+
+
+def _joined(texts: pa.Array, starts: Vector, ends: Vector, longest: int) -> Vector:
+    data = text_parts(texts)[1]
+    if len(data) < len(starts):  # So that its end, which many rows need, is as quick to copy.
         data = read_only(np.append(data, _PADDING))
     taken = np.empty(ends[-1] + len(_PADDING), np.uint8)  # NumPy asks for huge pages; numba not.
     _copy_texts(data, starts, ends, longest, taken)
-    return from_text_parts(ends, taken[: ends[-1]], valid, column.type)
+    return taken[: ends[-1]]
 
 
 @leaf_kernel
@@ -281,6 +293,26 @@ def _place(offsets: Vector, rows: Vector, valid: Vector, starts: Vector, ends: V
         length = offsets[row + np.uint64(wanted)] - offsets[row]
         total, longest = total + length, max(longest, length)
         ends[i + 1] = total
+    return longest
+
+
+@leaf_kernel
+def _place_runs(
+    source: Vector, starts: Vector, ends: Vector, byte_ends: Vector, offsets: Vector
+) -> int:
+    """As `_place`, for runs of texts, whose `starts` it turns into bytes. Fills in `offsets`."""
+    total = longest = byte_ends[0] = offsets[0] = 0
+    for run in range(len(starts)):
+        start, at, count = starts[run], ends[run], ends[run + 1] - ends[run]
+        starts[run] = first = source[np.uint64(start)]
+        if count <= 8 and start + 9 <= len(source):  # The next run overwrites any excess.
+            copy_eight(offsets, at + 1, source, start + 1, total - first)
+        else:
+            for step in range(1, count + 1):
+                offsets[np.uint64(at + step)] = source[np.uint64(start + step)] + total - first
+        length = source[np.uint64(start + count)] - first
+        total, longest = total + length, max(longest, length)
+        byte_ends[run + 1] = total
     return longest
 
 
@@ -309,8 +341,7 @@ def runs(starts: Vector, offsets: Vector) -> Vector:
 def _fill_runs(starts: Vector, offsets: Vector, counted: Vector) -> None:
     for run in range(len(starts)):
         start, at = starts[run], offsets[run]
-        for step in range(8):  # Most runs are this short, and the next one overwrites any excess.
-            counted[np.uint64(at + step)] = start + step
+        copy_eight(counted, at, _FIRST_EIGHT, 0, start)  # The next run overwrites any excess.
         for step in range(8, offsets[run + 1] - at):
             counted[np.uint64(at + step)] = start + step
 

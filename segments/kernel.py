@@ -113,6 +113,17 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, at: int) -> 
     return builder.gep(builder.bitcast(data, ir.IntType(8).as_pointer()), [args[at + 1]])
 
 
+def _vector(builder: Any, values: list[Any]) -> Any:
+    """Eight 64-bit lanes, of which each value fills an equal run."""
+    from llvmlite import ir
+
+    vector = ir.Constant(ir.VectorType(ir.IntType(64), 8), None)
+    for lane in range(8):
+        value = values[lane * len(values) // 8]
+        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+    return vector
+
+
 @_Operation
 def load_word(typing: Any, array: Any, offset: Any) -> Any:
     """The little-endian uint64 at any byte offset of an array."""
@@ -146,6 +157,25 @@ def copy_bytes(typing: Any, target: Any, to: Any, source: Any, start: Any, count
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         ends = [_address(context, builder, signature, args, at) for at in (0, 2)]
         cgutils.raw_memcpy(builder, *ends, args[4], 1)
+
+    return types.void(target, types.int64, source, types.int64, types.int64), emit
+
+
+@_Operation
+def copy_eight(typing: Any, target: Any, to: Any, source: Any, start: Any, added: Any) -> Any:
+    """`target[to : to + 8] = source[start : start + 8] + added`, for int64s, as one vector."""
+    from llvmlite import ir
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        eight = ir.VectorType(ir.IntType(64), 8)
+
+        def address(at: int) -> Any:
+            data = context.make_array(signature.args[at])(context, builder, args[at]).data
+            return builder.bitcast(builder.gep(data, [args[at + 1]]), eight.as_pointer())
+
+        total = builder.add(builder.load(address(2), align=8), _vector(builder, [args[4]]))
+        builder.store(total, address(0), align=8)
 
     return types.void(target, types.int64, source, types.int64, types.int64), emit
 
@@ -202,7 +232,7 @@ def count_ones(typing: Any, word: Any) -> Any:
 def store_fields(
     typing: Any, out: Any, at: Any, words: Any, shifts: Any, mask: Any, low: Any, step: Any
 ) -> Any:
-    """`out[at + i] = low + step * (word >> shifts[i] & mask)` for each shift, as one vector.
+    """`out[at + i] = low + step * (word >> shifts[i] & mask)` for eight shifts, as one vector.
 
     `words` and `shifts` are tuples of uint64s. Each word serves an equal run of the shifts.
     """
@@ -211,19 +241,11 @@ def store_fields(
     from numba.core import cgutils
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes, int32 = len(shifts), ir.IntType(32)
-
-        def spread(values: list[Any]) -> Any:
-            vector = ir.Constant(ir.VectorType(ir.IntType(64), lanes), None)
-            for lane in range(lanes):
-                value = values[lane * len(values) // lanes]
-                vector = builder.insert_element(vector, value, int32(lane))
-            return vector
-
-        fields = builder.lshr(*(spread(cgutils.unpack_tuple(builder, arg)) for arg in args[2:4]))
+        tuples = (cgutils.unpack_tuple(builder, arg) for arg in args[2:4])
+        fields = builder.lshr(*(_vector(builder, values) for values in tuples))
         for apply, operand in ((builder.and_, 4), (builder.mul, 6), (builder.add, 5)):
-            fields = apply(fields, spread([args[operand]]))
-        stored = ir.VectorType(ir.IntType(out.dtype.bitwidth), lanes)
+            fields = apply(fields, _vector(builder, [args[operand]]))
+        stored = ir.VectorType(ir.IntType(out.dtype.bitwidth), 8)
         fields = fields if stored == fields.type else builder.trunc(fields, stored)
         address = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
         builder.store(fields, builder.bitcast(address, stored.as_pointer()), align=1)

@@ -210,3 +210,10 @@ def divide(words: Vector, divisor: float) -> None:
     """Replace the bits of each int64, in an array of doubles, by its quotient."""
     for at in range(len(words)):
         words[at] = np.int64(load_word(words, 8 * at)) / divisor
+
+
+@leaf_kernel
+def keep(values: Vector, rows: Vector) -> None:
+    """Move the values of the given rows, which ascend, to the front."""
+    for at in range(len(rows)):
+        values[at] = values[np.uint64(rows[at])]

@@ -17,7 +17,7 @@ from segments.segment.reader import Segment
 from segments.segment.selection import row_ranges
 from segments.segment.writer import SegmentWriter
 from segments.store import Store
-from segments.types import BIGINT, DOUBLE, MULTI_VALUE, VARCHAR
+from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, MULTI_VALUE, VARCHAR, array_of
 
 
 def written(folder, typed_columns):
@@ -62,6 +62,49 @@ def test_integers_take_only_the_bits_that_they_need(tmp_path, bits):
     store, file = written(tmp_path, [(BIGINT, pa.array(values))])
     assert Segment.open(store, file).read(0, BIGINT, 0, 50_000).equals(pa.array(values))
     assert file.size < 50_000 * (bits if bits <= 56 else 64) / 8 + 500
+
+
+@pytest.mark.parametrize("kind", [BIGINT, DATE])
+def test_every_width_reads_back_from_any_row(tmp_path, kind):
+    rng, rows = np.random.default_rng(0), 2 * BLOCK_ROWS + 13
+    widths = range(33 if kind == BIGINT else 30)
+    numbers = [3 * rng.integers(0, 2**bits, rows) - 2**bits for bits in widths]
+    typed = [(kind, columns.from_numbers(values, kind.arrow)) for values in numbers]
+    segment = Segment.open(*written(tmp_path, typed))
+    for column_id, (_, column) in enumerate(typed):
+        for start in (0, 3, 8, BLOCK_ROWS + 16):
+            assert segment.read(column_id, kind, start, rows).equals(column[start:])
+
+
+LONG = 2 * PAGE_ROWS + 5
+ODD_SHAPES = {
+    "a page of NULLs": (BIGINT, lambda: [None] * PAGE_ROWS + [1, None] * 9 + [2] * PAGE_ROWS),
+    "one value at the end": (DOUBLE, lambda: [None] * LONG + [0.25]),
+    "one text at the start": (VARCHAR, lambda: ["a"] + [None] * LONG),
+    "even blocks": (BOOLEAN, lambda: [True] * 9000 + [None] * 17_000 + [False, True] * PAGE_ROWS),
+    "empty texts": (VARCHAR, lambda: [""] * LONG),
+    "one huge text": (VARCHAR, lambda: [*map(str, range(99)), "é" * 3_000_000, "", None, "z"]),
+    "empty lists": (array_of(BIGINT), lambda: [[], None] * 9000),
+    "lists of NULLs": (MULTI_VALUE, lambda: [[None], [], [None, None]] * 9000),
+    "one huge list": (MULTI_VALUE, lambda: [[], ["a", "b", ""] * PAGE_ROWS, None] + [["c"]] * 99),
+    "lists of flags": (array_of(BOOLEAN), lambda: [[True], [None, False, True], None] * 9000),
+    "nested lists": (array_of(array_of(VARCHAR)), lambda: [[[], ["a"], None], [], None] * 9000),
+}
+
+
+@pytest.mark.parametrize("shape", ODD_SHAPES)
+def test_odd_shapes_read_back(tmp_path, shape):
+    kind, values = ODD_SHAPES[shape]
+    column = columns.from_values(values(), kind)
+    store, file = written(tmp_path, [(kind, column)])
+    segment, rows, rng = Segment.open(store, file), len(column), np.random.default_rng(0)
+    segment.verify(file)
+    for start in (0, 1, 8, rows // 16 * 8, rows - 1):
+        assert columns.decoded(segment.read(0, kind, start, rows)).equals(column[start:])
+        for share in (0.1, 0.9):
+            picked = np.flatnonzero(rng.random(rows - start) < share)
+            found = columns.decoded(segment.read(0, kind, start, rows, picked))
+            assert found.equals(column.take(start + picked))
 
 
 def test_prices_are_stored_as_integers(tmp_path):

@@ -18,7 +18,7 @@ from segments import columns
 from segments.batch import Batch
 from segments.errors import Error
 from segments.kernel import Vector
-from segments.types import JSON, VARCHAR
+from segments.types import BOOLEAN, JSON, VARCHAR
 
 _TEXT = (VARCHAR, JSON)
 
@@ -93,12 +93,14 @@ class Evaluator:
         list_steps, other_steps = list(map(self._step, lists)), list(map(self._step, others))
         calls = (part for part in walk(body) if isinstance(part, Call))
         is_strict = all(function(part.function).strict for part in calls)
-        skips_empty_rows = is_strict and len(lists) == 1 and not others
+        is_alone = len(lists) == 1 and not others
         inner = Evaluator()
 
         def compute(frame: Frame) -> pa.Array:
             inputs = list(map(frame.get, list_steps))
-            if skips_empty_rows:
+            if is_alone and not is_strict and call.type == BOOLEAN:
+                return per_value.for_any(partial(inner.evaluate, body), *inputs)
+            if is_alone and is_strict:
                 values, starts = per_value.in_place(*inputs)
             else:
                 values, starts = per_value.spread(inputs, list(map(frame.get, other_steps)))

@@ -8,11 +8,12 @@ Inside an expression the values may have any type. Outside, they are always text
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from msq.functions.operands import invalid
 from msq.functions.parameters import ANY_ARRAY
@@ -122,6 +123,16 @@ def in_place(column: pa.Array) -> tuple[Batch, Vector]:
     """As `spread`, for a call that has no other input and gives NULL for NULL."""
     offsets, values = columns.list_parts(column)
     return Batch({"list 0": values}, len(values)), offsets
+
+
+def for_any(test: Callable[[Batch], pa.Array], column: pa.Array) -> pa.Array:
+    """Whether a test holds for any value. Rows that have none share its answer for NULL."""
+    values, starts = in_place(column)
+    holds, empty = collected(test(values), starts, BOOLEAN), starts[1:] == starts[:-1]
+    if not empty.any():
+        return holds
+    for_null = test(Batch({"list 0": pa.nulls(1, column.type.value_type)}, 1))[0]
+    return pc.if_else(columns.from_numbers(empty, pa.bool_()), for_null, holds)
 
 
 def spread(lists: Sequence[pa.Array], others: Sequence[pa.Array]) -> tuple[Batch, Vector]:

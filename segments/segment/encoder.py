@@ -115,12 +115,22 @@ class Encoder:
 
 
 def _filled(column: pa.Array, valid: Vector | None) -> Vector:
-    return cols.numbers(column) if valid is None else cols.numbers(column)[nearest_valid(valid)]
+    return (
+        cols.numbers(column) if valid is None else cols.numbers(column).take(nearest_valid(valid))
+    )
 
 
 def nearest_valid(valid: Vector) -> Vector:
     """For each row, itself or a row nearby that is not NULL, so that NULLs widen no frame."""
-    return np.maximum.accumulate(np.where(valid, np.arange(len(valid)), valid.argmax()))
+    rows = np.empty(len(valid), np.int64)
+    _last_valid(valid, int(valid.argmax()), rows)
+    return rows
+
+
+@leaf_kernel
+def _last_valid(valid: Vector, last: int, rows: Vector) -> None:
+    for row in range(len(valid)):
+        rows[row] = last = max(last, row * valid[row])
 
 
 @leaf_kernel

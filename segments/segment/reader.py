@@ -18,7 +18,7 @@ from segments.conditions import Zones
 from segments.errors import Error
 from segments.kernel import Vector
 from segments.metadata import SegmentFile
-from segments.packing import BLOCK_ROWS, accumulate, highs, unpack, unpack_flags
+from segments.packing import BLOCK_ROWS, accumulate, highs, keep, unpack, unpack_flags
 from segments.segment import format as fmt
 from segments.segment.bounds import as_floats, frames_of, zone_bounds
 from segments.segment.writer import SegmentWriter
@@ -26,6 +26,7 @@ from segments.store import Store
 from segments.types import BOOLEAN, MULTI_VALUE, NULL, SqlType
 
 _EVERY_ROW = np.empty(0, np.int64)
+_DENSE_SHARE = 0.5  # From here, unpacking every row is quicker than finding the picked ones.
 
 
 class Located(Protocol):
@@ -202,6 +203,10 @@ class Segment:
     def _integers(
         self, integers: fmt.Integers, start: int, stop: int, picked: Vector | None, dtype: type
     ) -> Vector:
+        if picked is not None and len(picked) > _DENSE_SHARE * (stop - start):
+            every = self._integers(integers, start, stop, None, dtype)
+            keep(every, picked)
+            return every[: len(picked)]
         out: Vector = np.empty(stop - start if picked is None else len(picked), dtype)
         self._unpack(integers, start, stop, picked, out)
         return out

@@ -1,0 +1,46 @@
+"""Taking rows gives what Arrow's own take does."""
+
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from segments import columns
+from segments.types import BIGINT, VARCHAR, array_of
+
+
+def random_value(rng, kind, longest, nulls):
+    if rng.random() < nulls:
+        return None
+    if kind.element is not None:
+        inner = nulls if longest % 2 else 0
+        return [random_value(rng, kind.element, longest, inner) for _ in range(rng.randrange(12))]
+    return rng.randrange(99) if kind == BIGINT else rng.randbytes(rng.randrange(longest)).hex()
+
+
+@pytest.mark.parametrize(
+    "kind", [VARCHAR, array_of(VARCHAR), array_of(BIGINT), array_of(array_of(VARCHAR))], ids=str
+)
+@pytest.mark.parametrize("nulls", [0, 0.2])
+def test_take(kind, nulls):
+    rng = random.Random(0)
+    for longest in (1, 2, 9, 10, 33, 50):
+        values = [random_value(rng, kind, longest, nulls) for _ in range(rng.choice([9, 90]))]
+        column = columns.from_values(values, kind)[3:]
+        rows = np.array([rng.randrange(-1, len(column)) for _ in range(500)])
+        found = columns.take_or_null(column, rows)
+        found.validate(full=True)
+        assert found.equals(column.take(pa.array(rows, mask=rows < 0)))
+        rows = rows[rows >= 0].astype(np.uint32)
+        assert columns.take(column, rows).equals(column.take(rows))
+
+
+def test_a_constant_text_needs_no_kernel(tmp_path):
+    script = (
+        f"import sys, msq; db = msq.connect({str(tmp_path)!r}, ray='off');"
+        "print(db.sql(\"SELECT 'a'\").to_arrow()[0][0], 'numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "a False\n"

@@ -2,11 +2,14 @@
 
 import os
 import re
+import secrets
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -17,7 +20,8 @@ import msq
 
 LOAD = """
     REPLACE INTO events OVERWRITE ALL
-    SELECT MILLIS_TO_TIMESTAMP(n * 400) AS __time, n, MOD(n * 31, 1000) AS k, CONCAT('v', MOD(n, 50)) AS v
+    SELECT MILLIS_TO_TIMESTAMP(n * 400) AS __time, n, MOD(n * 31, 1000) AS k,
+           CONCAT('v', MOD(n, 50)) AS v
     FROM TABLE(GENERATE_SERIES(0, 399999)) AS s(n) PARTITIONED BY DAY CLUSTERED BY v, k
 """
 ENDLESS = """
@@ -45,7 +49,9 @@ def warehouse(tmp_path_factory):
 @pytest.fixture(scope="module")
 def on_ray(warehouse):
     with msq.connect(warehouse, ray="local") as db:
-        assert db.sql(LOAD, context={"rowsPerSegment": 70_000}).report.segments_written == 6
+        with ThreadPoolExecutor(1) as thread:  # Ray must outlive the thread that first needs it.
+            load = thread.submit(db.sql, LOAD, context={"rowsPerSegment": 70_000})
+        assert load.result().report.segments_written == 6
         yield db
 
 
@@ -88,14 +94,17 @@ def test_a_private_ray_leaves_home_alone(on_ray):
     assert "RAY_AUTH_TOKEN_PATH" not in os.environ
 
 
-def test_ctrl_c_leaves_no_process_and_no_table(tmp_path):
+@pytest.mark.parametrize(("send", "sign"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_a_signal_leaves_no_process_and_no_table(tmp_path, send, sign):
     command = [sys.executable, "-m", "msq", "sql", ENDLESS, "--ray", "local"]
     with subprocess.Popen(
         command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         assert process.stderr.readline().startswith("stage 0")
         started = psutil.Process(process.pid).children(recursive=True)
-        os.killpg(process.pid, signal.SIGINT)
+        for _ in range(2):
+            send(process.pid, sign)
+            time.sleep(0.05)
         assert process.stderr.read().endswith("Stopped.\n")
     assert process.returncode == 130
     assert len(started) > 3
@@ -104,6 +113,49 @@ def test_ctrl_c_leaves_no_process_and_no_table(tmp_path):
         time.sleep(0.1)
     assert left == []
     assert list(tmp_path.rglob("*.seg")) == []
+
+
+ON_TWO_NODES = """
+import sys
+import msq, ray
+from ray.cluster_utils import Cluster
+
+load, *queries = sys.argv[1:]
+cluster = Cluster()
+try:
+    for _ in range(2):
+        cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=1 << 27)
+    ray.init(address=cluster.address)
+    with msq.connect() as db, msq.connect(ray="off") as in_process:
+        stages = db.sql(load, context={"rowsPerTask": 50_000}).report.stages
+        assert [stage.nodes for stage in stages] == [2, 2]
+        for query in queries:
+            result = db.sql(query, context={"sqlJoinAlgorithm": "sortMerge", "rowsPerTask": 50_000})
+            assert result.to_arrow() == in_process.sql(query).to_arrow(), query
+    assert ray.is_initialized()
+finally:
+    ray.shutdown()
+    cluster.shutdown()
+"""
+
+
+def test_two_nodes_fetch_each_others_runs():
+    # Not under tmp_path, which is too long for Ray's sockets.
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        Path(home, "token").write_text(secrets.token_hex(32))
+        environment = {
+            **os.environ,
+            "HOME": home,
+            "RAY_TMPDIR": home,
+            "RAY_AUTH_TOKEN_PATH": f"{home}/token",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "",
+            "RAY_worker_niceness": "0",
+        }
+        command = [sys.executable, "-c", ON_TWO_NODES, LOAD, *QUERIES]
+        subprocess.run(command, cwd=home, env=environment, check=True)
 
 
 def is_alive(process):

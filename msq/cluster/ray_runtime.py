@@ -131,6 +131,7 @@ def _private() -> Iterator[None]:
         "RAY_AUTH_TOKEN_PATH": str(home / "token"),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_worker_niceness": "0",  # At Ray's 15, any busy process would starve the workers.
         **_SETTINGS,
     }
     try:

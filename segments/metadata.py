@@ -35,14 +35,19 @@ class ColumnStats(Struct, frozen=True, array_like=True, gc=False):
     distinct: int | None = None
 
 
-class SegmentFile(Struct, frozen=True, gc=False):
-    """A segment as its writer describes it."""
+class SegmentOutline(Struct, frozen=True, gc=False):
+    """What a scan needs to know of a segment, which is far quicker to decode than the rest."""
 
     path: str  # Within the warehouse.
     size: int
     rows: int
     start: int  # The time chunk, in microseconds; the end is excluded.
     end: int
+
+
+class SegmentFile(SegmentOutline, frozen=True, gc=False):
+    """A segment as its writer describes it."""
+
     stats: dict[int, ColumnStats]  # By column id.
     key_columns: tuple[int, ...]  # The leading CLUSTERED BY keys that are stored columns.
     first_key: tuple[Any, ...]  # The least and the greatest tuple of those columns.

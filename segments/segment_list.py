@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 
 from segments import columns
 from segments.kernel import Vector
-from segments.metadata import Entry, SegmentFile, StoredColumn
+from segments.metadata import Entry, SegmentFile, SegmentOutline, StoredColumn
 from segments.types import (
     BIGINT,
     BOOLEAN,
@@ -29,7 +30,7 @@ from segments.types import (
 )
 
 _ENTRY = "entry"
-_decode_entry = msgspec.msgpack.Decoder(Entry).decode
+_Decoded = TypeVar("_Decoded")
 KEY_TYPES = frozenset({BOOLEAN, BIGINT, FLOAT, DOUBLE, VARCHAR, TIMESTAMP, DATE})
 
 
@@ -74,13 +75,13 @@ class ColumnFacts:
     @lru_cache(maxsize=4096)
     def of(column: StoredColumn) -> ColumnFacts:
         id, kind = column.id, VARCHAR if column.type == MULTI_VALUE else column.type
-        ordered = kind in KEY_TYPES
+        ordered, is_double = kind in KEY_TYPES, kind == DOUBLE
 
         def bound(file: SegmentFile, end: str) -> Value:
             stats = file.stats.get(id)
             value: Value = getattr(stats, end) if stats and ordered else None
             # Widening rounds the values and their bounds alike.
-            return float(value) if kind == DOUBLE and isinstance(value, int) else value
+            return float(value) if is_double and isinstance(value, int) else value
 
         def nulls(file: SegmentFile) -> int:
             return file.stats[id].nulls if id in file.stats else file.rows
@@ -91,7 +92,7 @@ class ColumnFacts:
         def position(file: SegmentFile) -> int:
             # A key range holds in the order of the written type only. Leaving a column out of
             # the condition's boxes merely makes them wider.
-            written_alike = id in file.key_columns and file.stats[id].type == column.type
+            written_alike = id in file.key_columns and file.stats[id].type.name == column.type.name
             return file.key_columns.index(id) if written_alike else -1
 
         def key(file: SegmentFile, values: Sequence[Value]) -> Value:
@@ -121,6 +122,10 @@ def facts_of(table_columns: Iterable[StoredColumn]) -> Iterator[Fact]:
         yield from (facts.key_position, facts.first_key, facts.last_key)
 
 
+class _OutlinedEntry(msgspec.Struct, gc=False):
+    file: SegmentOutline
+
+
 class Packed:
     """The segments of a checkpoint. An entry is decoded only when it is asked for."""
 
@@ -134,11 +139,11 @@ class Packed:
     def encoded(self) -> pa.Array:
         return self._columns[_ENTRY]
 
-    def entries(self, rows: Vector) -> list[Entry]:
+    def entries(self, rows: Vector, kind: type[_Decoded]) -> list[_Decoded]:
         offsets, data = columns.text_parts(self.encoded)
-        view = data.data
+        view, decode = data.data, msgspec.msgpack.Decoder(kind).decode
         spans = zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), strict=True)
-        return [_decode_entry(view[start:stop]) for start, stop in spans]
+        return [decode(view[start:stop]) for start, stop in spans]
 
     def column(self, fact: Fact) -> pa.Array:
         if fact.name not in self._columns:
@@ -147,7 +152,7 @@ class Packed:
 
     @cached_property
     def _all_entries(self) -> list[Entry]:
-        return self.entries(np.arange(self.count))
+        return self.entries(np.arange(self.count), Entry)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,11 +181,16 @@ class SegmentList:
 
     def entries(self, rows: Vector | None = None) -> list[Entry]:
         """The entries at the given ascending positions, or all."""
-        rows = np.arange(len(self)) if rows is None else rows
+        return self._decoded(np.arange(len(self)) if rows is None else rows, Entry)
+
+    def outlines(self, rows: Vector) -> list[SegmentOutline]:
+        return [entry.file for entry in self._decoded(rows, _OutlinedEntry)]
+
+    def _decoded(self, rows: Vector, kind: type[_Decoded]) -> list[_Decoded | Entry]:
         packed_count = len(self._packed_rows)
         split = int(rows.searchsorted(packed_count))
-        older = self.packed.entries(self._packed_rows[rows[:split]]) if self.packed else []
-        return older + [self._recent[row] for row in (rows[split:] - packed_count).tolist()]
+        older = self.packed.entries(self._packed_rows[rows[:split]], kind) if self.packed else []
+        return [*older, *(self._recent[row] for row in (rows[split:] - packed_count).tolist())]
 
     def find(self, paths: Collection[str]) -> Vector:
         return np.flatnonzero(_among(self.column(PATH), paths))

@@ -19,6 +19,7 @@ from segments.metadata import (
     Definition,
     Entry,
     SegmentFile,
+    SegmentOutline,
     StoredColumn,
 )
 from segments.pruning import KeyPart, columns_tested, might_match, might_match_keys
@@ -85,6 +86,11 @@ class Snapshot:
     def segments(self, condition: Condition = ALWAYS) -> list[SegmentFile]:
         """The segments that might hold a row that meets the condition, in time and key order."""
         return [entry.file for entry in self.entries(condition)]
+
+    def outlines(self, condition: Condition) -> list[SegmentOutline]:
+        """`segments` without their statistics."""
+        found = self.contents.outlines(np.flatnonzero(self.might_match(condition)))
+        return sorted(found, key=lambda file: file.start)
 
     def entries(self, condition: Condition = ALWAYS) -> list[Entry]:
         found = self.contents.entries(np.flatnonzero(self.might_match(condition)))

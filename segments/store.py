@@ -7,6 +7,7 @@ object store with conditional puts can offer the same operations as a folder.
 from __future__ import annotations
 
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -63,6 +64,15 @@ class Store:
             open(self.locate(path), "rb", buffering=0) as file,
         ):
             return file.readall()
+        return None
+
+    def first_bytes(self, path: str, count: int) -> bytes | None:
+        """None unless it is a plain file."""
+        target = self.locate(path)
+        with self._explained("read", path), suppress(FileNotFoundError):
+            if stat.S_ISREG(os.lstat(target).st_mode):
+                with open(target, "rb", buffering=0) as file:
+                    return file.read(count)
         return None
 
     def info(self, path: str) -> FileInfo | None:

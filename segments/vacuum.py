@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from segments import leases
 from segments.log import TableLog
 from segments.log_format import Fence
+from segments.segment.format import MAGIC
 from segments.snapshot import Snapshot
-from segments.store import DRAFT_SUFFIX
+from segments.store import DRAFT_SUFFIX, Store
 from segments.transaction import SEGMENT_NAME, VACUUM, Change, Transaction, data_folder
 
 DEFAULT_HOURS = 7 * 24
@@ -33,7 +34,7 @@ def vacuum(transaction: Transaction, hours: float, dry_run: bool) -> Freed:
     unleased = {path for path, writer in writers.items() if writer not in live}
     head = log.head()
     oldest = max(min(_oldest_retained(log, head, hours), _oldest_read(log, live)), head.oldest)
-    doomed = unleased - _needed(log, oldest)
+    doomed = {path for path in unleased - _needed(log, oldest) if _is_segment(log.store, path)}
 
     if not dry_run and (doomed or oldest > head.oldest):
         revoked = tuple(sorted({writers[path] for path in doomed}))
@@ -61,6 +62,12 @@ def _writers_by_file(log: TableLog) -> dict[str, str]:
     folder = data_folder(log)
     matches = filter(None, map(SEGMENT_NAME.fullmatch, log.store.list(folder)))
     return {f"{folder}/{match[0]}": match["writer"] for match in matches}
+
+
+def _is_segment(store: Store, path: str) -> bool:
+    """Whole, or as far as a killed writer came. A name alone does not make it ours."""
+    start = store.first_bytes(path, len(MAGIC))
+    return start is not None and MAGIC.startswith(start)
 
 
 def _oldest_retained(log: TableLog, head: Snapshot, hours: float) -> int:

@@ -25,7 +25,7 @@ from msq.plan.runs import KeySummary
 from msq.settings import Settings
 from segments.batch import Batch
 from segments.conditions import ALWAYS, AllOf, Condition, Range, Within
-from segments.metadata import SegmentFile
+from segments.metadata import SegmentOutline
 from segments.packing import BLOCK_ROWS
 from segments.snapshot import Snapshot
 
@@ -61,7 +61,7 @@ def scan_flow(
         log.warnings.update(dict.fromkeys(scan.origin.warnings))
         log.values += scan.origin.estimated_rows * len(scan.reads)
         return _file_flow(scan, scan.origin, pruning, sizing)
-    table, kept = scan.origin, scan.origin.segments(pruning)
+    table, kept = scan.origin, scan.origin.outlines(pruning)
     known = log.segments_in.get((table.name, table.version), 0)
     log.segments_in[table.name, table.version] = max(known, table.segment_count)
     log.segments_read.update(segment.path for segment in kept)
@@ -93,7 +93,7 @@ def _file_flow(scan: Scan, files: External, condition: Condition, sizing: Sizing
 
 
 def _segment_flow(
-    scan: Scan, table: Snapshot, kept: list[SegmentFile], condition: Condition, sizing: Sizing
+    scan: Scan, table: Snapshot, kept: list[SegmentOutline], condition: Condition, sizing: Sizing
 ) -> Flow:
     columns = {r.source: table.by_name[r.source] for r in scan.reads if r.source in table.by_name}
     whole = SegmentInput(
@@ -104,7 +104,7 @@ def _segment_flow(
     return Flow(tuple(Pipeline(label, replace(whole, pieces=part)) for part in shares), scan.fields)
 
 
-def _shares(segments: list[SegmentFile], sizing: Sizing) -> list[tuple[SegmentRows, ...]]:
+def _shares(segments: list[SegmentOutline], sizing: Sizing) -> list[tuple[SegmentRows, ...]]:
     """Consecutive rows of about equal cost, cut at the edges of blocks."""
     fixed, unit = (0, 1) if sizing.rows_per_task else (_SEGMENT_COST_ROWS, BLOCK_ROWS)
     cost = sum(segment.rows + fixed for segment in segments)

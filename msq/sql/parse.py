@@ -182,9 +182,18 @@ def _where(cursor: Cursor, *ends: str) -> Node | None:
     return parse_tree(cursor.until(*ends))
 
 
-def _assignments(cursor: Cursor, end: str) -> syntax.Assignments:
+def _assigned_column(cursor: Cursor, target: syntax.Target) -> Token:
+    column = cursor.name("a column's name")
+    if not cursor.take("."):
+        return column
+    if column.text != target.alias:
+        raise Mistake(column, f'Only columns of "{target.alias}" can be assigned.')
+    return cursor.name("a column's name")
+
+
+def _assignments(cursor: Cursor, target: syntax.Target, end: str) -> syntax.Assignments:
     def assignment() -> tuple[Token, Node]:
-        column = cursor.name("a column's name")
+        column = _assigned_column(cursor, target)
         cursor.expect("=")
         return column, parse_tree(cursor.until(",", end))
 
@@ -198,7 +207,8 @@ def _delete(cursor: Cursor) -> Parsed:
 
 
 def _update(cursor: Cursor) -> Parsed:
-    return syntax.Change(_target(cursor), _assignments(cursor, "WHERE"), _where(cursor))
+    target = _target(cursor)
+    return syntax.Change(target, _assignments(cursor, target, "WHERE"), _where(cursor))
 
 
 def _merge(cursor: Cursor) -> Parsed:
@@ -208,13 +218,13 @@ def _merge(cursor: Cursor) -> Parsed:
     source = parse_table(cursor.until("ON", "WHEN"))
     cursor.expect("ON")
     on = parse_tree(cursor.until("WHEN"))
-    clauses = [_merge_clause(cursor)]
+    clauses = [_merge_clause(cursor, target)]
     while not cursor.done:
-        clauses.append(_merge_clause(cursor))
+        clauses.append(_merge_clause(cursor, target))
     return syntax.Merge(target, source, on, clauses)
 
 
-def _merge_clause(cursor: Cursor) -> syntax.MergeClause:
+def _merge_clause(cursor: Cursor, target: syntax.Target) -> syntax.MergeClause:
     place = cursor.peek()
     cursor.expect("WHEN")
     kind = cursor.expect("MATCHED", "NOT MATCHED BY SOURCE", "NOT MATCHED BY TARGET", "NOT MATCHED")
@@ -223,7 +233,7 @@ def _merge_clause(cursor: Cursor) -> syntax.MergeClause:
     if kind in ("NOT MATCHED", "NOT MATCHED BY TARGET"):
         cursor.expect("INSERT")
         named = cursor.sees("(")
-        columns = cursor.bracketed(lambda: cursor.name("a column's name")) if named else []
+        columns = cursor.bracketed(lambda: _assigned_column(cursor, target)) if named else []
         cursor.expect("VALUES")
         values = cursor.bracketed(lambda: parse_tree(cursor.until(",", ")")))
         return syntax.MergeClause(place, "not matched", condition, "insert", columns, values)
@@ -231,7 +241,7 @@ def _merge_clause(cursor: Cursor) -> syntax.MergeClause:
     when = "matched" if kind == "MATCHED" else "not matched by source"
     if cursor.expect("UPDATE", "DELETE") == "DELETE":
         return syntax.MergeClause(place, when, condition, "delete", [], [])
-    columns, values = map(list, zip(*_assignments(cursor, "WHEN"), strict=True))
+    columns, values = map(list, zip(*_assignments(cursor, target, "WHEN"), strict=True))
     return syntax.MergeClause(place, when, condition, "update", columns, values)
 
 
@@ -263,9 +273,10 @@ def _vacuum(cursor: Cursor) -> Parsed:
 def _alter(cursor: Cursor) -> Parsed:
     cursor.expect("TABLE")
     table = _table_name(cursor)
-    action = cursor.expect("RENAME COLUMN", "DROP COLUMN")
+    action = cursor.expect("RENAME", "DROP")
+    cursor.take("COLUMN")
     column = cursor.name("a column's name")
-    if action == "DROP COLUMN":
+    if action == "DROP":
         return syntax.Command(statements.DropColumn(table.text, column.text), table, column)
     cursor.expect("TO")
     renaming = statements.RenameColumn(table.text, column.text, cursor.name("a new name").text)

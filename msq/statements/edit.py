@@ -29,6 +29,8 @@ from segments.transaction import Change, Request, Transaction, conflict
 
 def begin(operation: str, statement: sql.Change, base: Snapshot, session: Session) -> Transaction:
     key = session.settings.idempotency_key
+    if key == "":  # Most likely an unset variable, which would make every later load a repeat.
+        raise Error("InvalidInput", "idempotencyKey is empty. Give it a value, or leave it unset.")
     request = Request(operation, statement.text, session.statement_id, key)
     return Transaction(session.warehouse.log_of(base), base, request)
 

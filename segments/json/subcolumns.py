@@ -16,7 +16,7 @@ import xxhash
 
 from segments.conditions import Zones
 from segments.json.paths import Path, format_path
-from segments.metadata import ColumnStats, StoredColumn
+from segments.metadata import FIRST_SUBCOLUMN_ID, ColumnStats, StoredColumn
 from segments.segment_list import ColumnFacts, Fact
 from segments.snapshot import Snapshot
 from segments.types import BIGINT, BOOLEAN, DOUBLE, NULL, VARCHAR, SqlType
@@ -28,7 +28,7 @@ SUBCOLUMN_TYPES = (VARCHAR, BIGINT, DOUBLE)
 def subcolumn_id(parent_id: int, path: Path, sql_type: SqlType) -> int:
     """Above every id of a table's own columns."""
     parts = [str(parent_id), sql_type.name, *map(_spelled_step, path)]
-    return 1 << 62 | xxhash.xxh3_64_intdigest(" ".join(parts).encode()) >> 2
+    return FIRST_SUBCOLUMN_ID | xxhash.xxh3_64_intdigest(" ".join(parts).encode()) >> 2
 
 
 def _spelled_step(step: str | int) -> str:

@@ -231,3 +231,21 @@ def test_subqueries_choose_the_rows_that_a_query_would(db, where):
     assert rows(db, "SELECT id FROM t WHERE v = 2 ORDER BY 1") == chosen
     assert db.sql(f"DELETE FROM t WHERE {where}").report.rows_removed == len(chosen) > 0
     assert value(db, "SELECT MAX(v) FROM t") == 1
+
+
+@pytest.mark.usefixtures("events")
+def test_an_assigned_column_may_carry_the_name_of_its_table(db):
+    db.sql(
+        """UPDATE t SET t.v = 2 WHERE id = 0;
+        MERGE INTO t AS old USING (VALUES (1), (99)) AS s(id) ON old.id = s.id
+        WHEN MATCHED THEN UPDATE SET old.v = 3
+        WHEN NOT MATCHED THEN INSERT (old.__time, old.v) VALUES ('1970-01-01', 4);
+        ALTER TABLE t RENAME v TO w"""
+    )
+    assert rows(db, "SELECT w FROM t WHERE w > 1 ORDER BY 1") == [(2,), (3,), (4,)]
+    assert 'Only columns of "t"' in fails(db, "UPDATE t SET s.w = 1").message
+
+
+def test_an_empty_key_is_refused(db):
+    error = fails(db, "INSERT INTO t SELECT 1 AS n PARTITIONED BY ALL", idempotencyKey="")
+    assert "idempotencyKey is empty" in error.message

@@ -122,9 +122,13 @@ def test_vacuum_frees_versions_past_the_retention_and_no_foreign_file(db, folder
     segment = min(folder.rglob("*.seg"))
     foreign = [segment.with_name(name) for name in ("notes.txt", "a.seg", f"{segment.name}.bak")]
     foreign += [log_file(folder, 1).with_name("notes.draft"), folder / "leases" / "mine.lease"]
+    foreign.insert(0, segment.with_name(f"{'a' * 32}-1-0.seg"))
     for path in foreign:
         path.write_text("mine")
         os.utime(path, (0, 0))
+    link, subfolder = (segment.with_name(f"{digit * 32}-1-0.seg") for digit in "bc")
+    link.symlink_to(max(set(folder.rglob("*.seg")) - {segment, *foreign}))
+    subfolder.mkdir()
     db.sql("DELETE FROM t WHERE id = 1")
     in_a_week = leases.now() + 169 * 3_600_000_000
     monkeypatch.setattr(leases, "now", lambda: in_a_week)
@@ -137,7 +141,7 @@ def test_vacuum_frees_versions_past_the_retention_and_no_foreign_file(db, folder
     assert "freed by VACUUM" in fails(db, "RESTORE TABLE t TO VERSION 1").message
     assert value(db, "SELECT SUM(v) FROM t FOR VERSION AS OF 2") == 71
     db.sql("DROP TABLE t; VACUUM t RETAIN 0 HOURS")
-    assert sorted(segment.parent.iterdir()) == sorted(foreign[:3])
+    assert sorted(segment.parent.iterdir()) == sorted([*foreign[:4], link, subfolder])
     assert all(path.exists() for path in foreign)
 
 

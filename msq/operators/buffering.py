@@ -1,6 +1,8 @@
 """Regrouping a stream of batches into larger ones."""
 
+import math
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from segments.batch import Batch
 
@@ -19,6 +21,16 @@ def groups_of(batches: Iterable[Batch], rows: float, size: float) -> Iterator[li
             held, held_rows, held_bytes = [], 0, 0
     if held:
         yield held
+
+
+def held_if_within(batches: Iterable[Batch], size: float) -> list[Batch] | Iterator[Batch]:
+    """All of the batches: as a list if they take about so many bytes or fewer, else as a stream."""
+    groups = groups_of(batches, math.inf, size)
+    first, second = next(groups, []), next(groups, None)
+    if second is None:
+        return first
+    # A list's iterator lets go of it at its end, as `chain` does not of its arguments.
+    return chain(iter(first), iter(second), chain.from_iterable(groups))
 
 
 def coalesced(batches: Iterable[Batch], rows: float, size: float) -> Iterator[Batch]:

@@ -25,6 +25,7 @@ from segments.kernel import Vector
 _TESTS_EXISTENCE = (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK)
 _KEEPS_PROBE_ROWS = (JoinKind.LEFT, JoinKind.FULL, JoinKind.SINGLE)
 _TABLE_BYTES_PER_ROW = 64
+_MIN_PIECE_BYTES = 4 << 20
 
 
 def hash_join(step: HashJoin, batches: Iterable[Batch], task: TaskContext) -> Iterator[Batch]:
@@ -78,9 +79,11 @@ def _probe(
         matched |= table.has_key(batch, task.evaluator)
         return
     tested = columns_in(join.condition)
-    for probe, build in table.pairs(batch, task.evaluator, settled):
+    pair_bytes = batch.nbytes / batch.rows + table.row_bytes
+    most = math.ceil(max(task.budget / 8, _MIN_PIECE_BYTES) / max(pair_bytes, 1))
+    for probe, build in _cut(table.pairs(batch, task.evaluator, settled), most):
         task.check_canceled()
-        if join.condition != TRUE and len(probe):
+        if join.condition != TRUE:
             pairs = _paired(tested, batch, probe, table.rows, build)
             kept = np.flatnonzero(task.evaluator.matches(join.condition, pairs))
             probe, build = probe[kept], build[kept]
@@ -96,6 +99,13 @@ def _probe(
             used[build] = True
         if join.kind not in _TESTS_EXISTENCE:
             yield _paired((field.name for field in step.fields), batch, probe, table.rows, build)
+
+
+def _cut(pairs: Iterable[tuple[Vector, Vector]], most: int) -> Iterator[tuple[Vector, Vector]]:
+    """A wide row is copied for each of its matches, so a batch of pairs can be huge."""
+    for probe, build in pairs:
+        for start in range(0, len(probe), most):
+            yield probe[start : start + most], build[start : start + most]
 
 
 def _paired(names: Iterable[str], left: Batch, probe: Vector, right: Batch, build: Vector) -> Batch:

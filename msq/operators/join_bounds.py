@@ -22,10 +22,11 @@ class BoundedRows:
 
     def __init__(self, bounds: Sequence[Bound], values: Sequence[pa.Array], groups: Vector) -> None:
         self._bounds = bounds
-        self._distinct = [np.unique(integers_of(column)) for column in values]
+        self._distinct: list[Vector] = []
         places = []
-        for bound, distinct, column in zip(bounds, self._distinct, values, strict=True):
-            ranks = distinct.searchsorted(integers_of(column))
+        for bound, column in zip(bounds, values, strict=True):
+            distinct, ranks = np.unique(_comparable(column), return_inverse=True)
+            self._distinct.append(distinct)
             if (valid := cols.validity(column)) is not None:  # Beyond the reach of any probe row.
                 ranks[~valid] = len(distinct) if bound.is_upper else -1
             places.append(_places(groups, ranks, distinct))
@@ -45,7 +46,7 @@ class BoundedRows:
             self._bounds, self._distinct, self._extremes, limits, strict=True
         ):
             after_ties = bound.is_upper != bound.strict
-            ranks = distinct.searchsorted(integers_of(column), "right" if after_ties else "left")
+            ranks = distinct.searchsorted(_comparable(column), "right" if after_ties else "left")
             edges = extremes.searchsorted(_places(groups, ranks, distinct))
             if bound.is_upper:
                 np.minimum(stops, edges, out=stops)
@@ -53,6 +54,14 @@ class BoundedRows:
                 np.maximum(starts, edges, out=starts)
             if (valid := cols.validity(column)) is not None:
                 stops[~valid] = 0
+
+
+def _comparable(column: pa.Array) -> Vector:
+    """Values that NumPy orders as SQL does; any value in place of a NULL."""
+    if cols.is_fixed_width(column):
+        return integers_of(column)
+    texts: Vector = cols.decoded(column).fill_null("").to_numpy(zero_copy_only=False)
+    return texts
 
 
 def _places(groups: Vector, ranks: Vector, distinct: Vector) -> Vector:

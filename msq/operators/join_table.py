@@ -28,6 +28,7 @@ class JoinTable:
     def __init__(self, batches: Sequence[Batch], side: BuildSide, evaluator: Evaluator) -> None:
         types = {field.name: field.type for field in side.rows.fields}
         self.rows = Batch.concat(batches) if batches else Batch.empty(types)
+        self.row_bytes = self.rows.nbytes / max(self.rows.rows, 1)
         self._lookups = [_Lookup(self.rows, keys, side, evaluator) for keys in side.lookups]
 
     def has_key(self, batch: Batch, evaluator: Evaluator) -> Vector:

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
-from msq.operators.buffering import groups_of
+from msq.operators.buffering import held_if_within
 from msq.operators.context import TaskContext
 from msq.operators.shuffle_read import read_runs
 from msq.operators.shuffle_write import spilled
@@ -21,14 +20,11 @@ def parts_by_key(
 ) -> Iterator[Iterable[Batch]]:
     """One part, unless the rows outgrow the budget: then the task shuffles them with itself."""
     room = max(task.budget // 3, 1)
-    groups = groups_of(batches, math.inf, room if keys else math.inf)
-    first, second = next(groups, []), next(groups, None)
-    if second is None:
-        yield first
+    rows = held_if_within(batches, room if keys else math.inf)
+    if isinstance(rows, list):
+        yield rows
         return
-    everything = chain(first, second, chain.from_iterable(groups))
-    del first, second
-    output = spilled(everything, HashShuffle(keys), task)
+    output = spilled(rows, HashShuffle(keys), task)
     assert output.bucket_rows is not None
     count = min(output.column_bytes.total() / room, output.rows / _MIN_PART_ROWS)
     for buckets in even_spans(output.bucket_rows, math.ceil(count)):

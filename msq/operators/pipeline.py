@@ -74,7 +74,7 @@ def _apply(step: physical.Step, batches: Iterator[Batch], task: TaskContext) -> 
         case nodes.Unnest():
             return reshape.unnest(step, batches, task)
         case nodes.Limit():
-            return reshape.limit(step, batches)
+            return reshape.limit(batches, step.count, step.offset)
         case nodes.Window():
             return window(step, batches, task)
         case physical.HashJoin():

@@ -6,7 +6,7 @@ import numpy as np
 
 from msq.operators.context import TaskContext
 from msq.plan.expr import Expr
-from msq.plan.nodes import Expand, Fields, Limit, Project, Unnest
+from msq.plan.nodes import Expand, Fields, Project, Unnest
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
 
@@ -44,8 +44,8 @@ def unnest(node: Unnest, batches: Iterable[Batch], task: TaskContext) -> Iterato
             )
 
 
-def limit(node: Limit, batches: Iterable[Batch]) -> Iterator[Batch]:
-    start, stop = node.offset, None if node.count is None else node.offset + node.count
+def limit(batches: Iterable[Batch], count: int | None, offset: int = 0) -> Iterator[Batch]:
+    start, stop = offset, None if count is None else offset + count
     if stop == start:
         return
     for batch in batches:

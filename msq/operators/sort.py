@@ -1,13 +1,12 @@
 """Sorting within a task: in memory, through a shuffle with itself, or keeping only the top rows."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 
 import numpy as np
 
-from msq.operators.buffering import groups_of
+from msq.operators.buffering import held_if_within
 from msq.operators.context import TaskContext
+from msq.operators.reshape import limit
 from msq.operators.shuffle_read import read_runs
 from msq.operators.shuffle_write import spilled
 from msq.plan.expr import Column, SortKey
@@ -22,23 +21,26 @@ _MIN_RANGE_ROWS = 256
 
 
 def sort(step: SortRows, batches: Iterable[Batch], task: TaskContext) -> Iterator[Batch]:
-    if step.limit is not None:
-        yield from _top(step.keys, step.limit, batches)
-        return
     room = task.budget // 3
-    groups = groups_of(batches, math.inf, room)
-    first, second = next(groups, []), next(groups, None)
-    if second is None:
-        yield from _sorted(first, step.keys)
+    if step.limit is None:
+        return _sort(step.keys, batches, room, task)
+    best = _best(step.keys, step.limit, batches, room)
+    return limit(_sort(step.keys, best, room, task), step.limit)
+
+
+def _sort(
+    keys: tuple[SortKey, ...], batches: Iterable[Batch], room: int, task: TaskContext
+) -> Iterator[Batch]:
+    rows = held_if_within(batches, room)
+    if isinstance(rows, list):
+        yield from _sorted(rows, keys)
         return
-    fields = tuple(Column(name, NULL) for name in first[0].columns)
-    everything = chain(first, second, chain.from_iterable(groups))
-    del first, second
-    output = spilled(everything, RangeShuffle(step.keys, 1 << 62, room), task)
+    output = spilled(rows, RangeShuffle(keys, 1 << 62, room), task)
+    fields = tuple(Column(name, NULL) for name in output.column_bytes)
     count = min(-(-output.column_bytes.total() // (room or 1)), -(-output.rows // _MIN_RANGE_ROWS))
-    for share in key_ranges([output], step.keys, count):
+    for share in key_ranges([output], keys, count):
         ranged = RunInput(tuple(output.runs), fields, share)
-        yield from _sorted(list(read_runs(ranged, task)), step.keys)
+        yield from _sorted(list(read_runs(ranged, task)), keys)
 
 
 def _sorted(batches: list[Batch], keys: Sequence[SortKey]) -> Iterator[Batch]:
@@ -50,32 +52,34 @@ def _sorted(batches: list[Batch], keys: Sequence[SortKey]) -> Iterator[Batch]:
             yield whole.take(order[start : start + BATCH_ROWS])
 
 
-def _top(keys: Sequence[SortKey], count: int, batches: Iterable[Batch]) -> Iterator[Batch]:
+def _best(
+    keys: Sequence[SortKey], count: int, batches: Iterable[Batch], room: int
+) -> Iterator[Batch]:
+    """Rows among which are the first `count`: hardly more, unless so many outgrow the room."""
     held: list[Batch] = []
-    best = None
-
-    def cut() -> Batch:
-        whole = Batch.concat(held)
-        return whole.take(order_by(whole, keys)[:count])
-
+    last = None
     for batch in batches:
-        held.append(_contenders(batch, keys, count, best))
+        held.append(_contenders(batch, keys, count, last))
         if sum(piece.rows for piece in held) >= max(2 * count, 4096):
-            best = cut()
-            held = [best]
-    if held:
-        yield cut()
+            whole = Batch.concat(held)
+            order = order_by(whole, keys)[:count]
+            held, last = [whole.take(order)], whole.take(order[-1:])
+            del whole
+        if sum(piece.nbytes for piece in held) > room:
+            yield from held
+            held = []
+    yield from held
 
 
-def _contenders(batch: Batch, keys: Sequence[SortKey], count: int, best: Batch | None) -> Batch:
+def _contenders(batch: Batch, keys: Sequence[SortKey], count: int, last: Batch | None) -> Batch:
     """Drop rows whose first key alone rules them out, which is far cheaper than sorting them."""
     name, descending = key_names(keys)[0], keys[0].descending
     column = batch[name]
     if not count or not cols.is_fixed_width(column):
         return batch
     values, valid = integers_of(column), cols.validity(column)
-    if best is not None and best[name][-1].is_valid:
-        worst = integers_of(best[name])[-1]
+    if last is not None and last[name][-1].is_valid:
+        worst = integers_of(last[name])[-1]
     else:
         present = values if valid is None else values[valid]
         if len(present) <= count:

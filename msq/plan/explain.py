@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from msq.functions import describe
 from msq.plan import nodes, physical
 from msq.plan.expr import TRUE, AggregateCall, Call, Column, Expr, SortKey, conjuncts
+from msq.plan.rules.joins import terms_of_join
+from msq.plan.rules.predicates import predicate_of
 from msq.plan.sinks import TaskSink
 from msq.report import StageReport
 
@@ -75,8 +77,7 @@ def _step(step: physical.Step) -> str | None:
         case nodes.Window(_, partition, _, calls):
             return f"window {_calls(window.call for window in calls)}{_by(partition)}"
         case physical.HashJoin(join, _, _, label):
-            equal = [f"{describe(key.left)} = {describe(key.right)}" for key in join.keys]
-            tests = " AND ".join([*equal, *map(describe, conjuncts(join.condition))])
+            tests = _predicate(predicate_of(terms_of_join(join)))
             return f"{join.kind.value} join ({label})" + (tests and f" on {tests}")
         case physical.PartialAggregate(node) | physical.FinalAggregate(node):
             phase = "partial" if isinstance(step, physical.PartialAggregate) else "final"
@@ -115,7 +116,12 @@ def _predicate(predicate: Expr) -> str:
 
 
 def _calls(calls: Iterable[AggregateCall]) -> str:
-    return ", ".join(f"{c.function}({', '.join(map(describe, c.args))})" for c in calls)
+    def text(call: AggregateCall) -> str:
+        args = "DISTINCT " * call.distinct + ", ".join(map(describe, call.args))
+        only = "" if call.filter == TRUE else f" FILTER (WHERE {_predicate(call.filter)})"
+        return f"{call.function}({args}){only}"
+
+    return ", ".join(map(text, calls))
 
 
 def _by(exprs: Iterable[Expr]) -> str:

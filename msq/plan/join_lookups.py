@@ -11,13 +11,13 @@ from collections.abc import Set as AbstractSet
 from msq.plan.expr import TRUE, Call, Expr, columns_in, conjuncts
 from msq.plan.nodes import Join, JoinKey
 from msq.plan.physical import Bound
-from msq.plan.rules.joins import key_of
+from msq.plan.rules.joins import key_of, with_safe_keys
 from msq.plan.rules.predicates import Term, disjuncts
 from msq.plan.rules.properties import names_of
-from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP
+from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, VARCHAR
 
 _MOST_LOOKUPS = 8  # Each is a hash table of its own.
-_BOUNDED_TYPES = (BIGINT, DOUBLE, FLOAT, DATE, TIMESTAMP)
+_BOUNDED_TYPES = (BIGINT, DOUBLE, FLOAT, DATE, TIMESTAMP, VARCHAR)
 
 
 def lookups_of(join: Join) -> tuple[tuple[JoinKey, ...], ...]:
@@ -34,7 +34,7 @@ def lookups_of(join: Join) -> tuple[tuple[JoinKey, ...], ...]:
 
 def _keys(branch: Expr, left: AbstractSet[str]) -> Iterator[JoinKey]:
     """A test of one side is a key too: its result must equal TRUE."""
-    for term in map(Term.of, conjuncts(branch)):
+    for term in with_safe_keys([Term.of(part) for part in conjuncts(branch)]):
         if term.fallible or term.expr.type != BOOLEAN:
             continue
         if key := key_of(term, left):

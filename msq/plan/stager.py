@@ -47,7 +47,7 @@ from segments.metadata import SegmentFile
 
 T = TypeVar("T")
 
-_MAX_TOP_ROWS = 1 << 18  # A LIMIT up to this is kept in memory; a larger one sorts everything.
+_MAX_TOP_ROWS = 1 << 18  # A LIMIT up to this is applied by each task, ahead of one last sort.
 
 
 class Stager:

@@ -36,7 +36,7 @@ from msq.sql.types import read_type
 
 CALL_MARK = "("  # No word can end with it.
 MAX_DEPTH = 200
-_QUERY_DEPTH = 4  # A subquery costs the planner as much as this many operators.
+_QUERY_DEPTH = 2  # A subquery costs the planner as much as this many operators.
 
 _LITERALS = frozenset({T.NUMBER, T.STRING, T.NULL, T.TRUE, T.FALSE})
 _SIGNS = OPERATORS | {T.DOT, T.FARROW}

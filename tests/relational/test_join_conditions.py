@@ -19,6 +19,8 @@ CONDITIONS = [
     "a.k = b.k AND a.n < b.n",
     "a.k IS NOT DISTINCT FROM b.k AND a.x >= b.x AND a.n > b.n",
     "a.x < b.x AND a.n > b.x",
+    "a.s BETWEEN b.s AND b.s || 'z' AND a.s > CAST(b.n AS VARCHAR)",
+    "a.s < b.s",
     "a.x <= b.x AND a.x >= b.x",
     "a.k = b.k AND a.n <> b.n AND a.m + b.m = 70",
     "a.n = b.n OR a.m = b.m",
@@ -36,7 +38,7 @@ def pair(tmp_path_factory):
         "n": range(-5, 40),
         "m": range(50),
         "x": [-0.0, 0.0, 1.5, -2.0, 30.0, math.inf, math.nan],
-        "s": "abcdefgh",
+        "s": ["", "1", "a", "ab", "b", "é", "\uffff", "\U00010000"],
     }
     with msq.connect(tmp_path_factory.mktemp("conditions"), ray="off") as db:
         pair = Pair(db)
@@ -63,6 +65,7 @@ def test_agrees_with_duckdb(pair, condition):
         ("JOIN range(3000) b ON a BETWEEN b AND b + 1", 5999),
         ("LEFT JOIN range(3000) b ON a % 2 = b % 2 AND a >= b AND a < b + 2", 3000),
         ("JOIN range(3000) b ON a = b OR a / 2.0 = b", 4499),
+        ("JOIN range(3000) b ON a = b OR a = b + 1", 5999),
         ("SEMI JOIN range(3000) b ON a % 2 = b % 2 AND a <> b", 3000),
         ("ANTI JOIN range(3000) b ON a % 2 = b % 2 AND a < b", 2),
     ],

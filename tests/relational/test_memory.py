@@ -3,7 +3,7 @@
 import pytest
 from support import rows
 
-from msq.operators import aggregate
+from msq.operators import aggregate, join
 
 SMALL = {"memoryLimit": 1 << 20}
 
@@ -45,3 +45,26 @@ def test_one_stage_holds_no_more_broadcast_tables_than_fit(db):
     assert rows(db, sql, **SMALL) == [(4995,)]
     plan = "\n".join(line for (line,) in rows(db, f"EXPLAIN ANALYZE {sql}", **SMALL))
     assert max(stage.count("broadcast") for stage in plan.split("\nstage")) == 2
+
+
+def test_the_top_rows_spill_if_they_are_wide(db):
+    wide = "SELECT a, REPEAT('x', 200) || CAST(a AS VARCHAR) AS s FROM range(90000) a"
+    sql = f"{wide} ORDER BY MOD(a, 3) DESC, a LIMIT 30002"
+    result = db.sql(sql, context=SMALL | {"rowsPerTask": 20_000})
+    assert result.to_arrow()["a"].to_pylist() == [*range(2, 90_000, 3), 1, 4]
+    assert result.report.stages[-1].spilled_bytes > 2 * result.report.stages[-1].bytes
+
+
+def test_wide_rows_are_paired_a_few_at_a_time(db, monkeypatch):
+    sizes, paired = [], join._paired
+
+    def measured(*args):
+        batch = paired(*args)
+        sizes.append(batch.nbytes)
+        return batch
+
+    monkeypatch.setattr(join, "_paired", measured)
+    wide = "(SELECT RPAD(CAST(a AS VARCHAR), 2000, 'x') AS s FROM range(20) a)"
+    sql = f"SELECT MAX(LENGTH(s || CAST(b AS VARCHAR))) FROM {wide}, range(1000) b"
+    assert rows(db, sql, **SMALL) == [(2003,)]
+    assert max(sizes) < 5 << 20

@@ -193,7 +193,7 @@ def test_long_lists_and_chains_are_not_nesting(db):
 def test_nesting_up_to_the_limit_runs(db):
     assert rows(db, f"SELECT {nested('ABS({})', 'n', 199)} FROM range(1, 2) n") == [(1,)]
     assert rows(db, f"SELECT n{' + n' * 199} FROM range(1, 2) n") == [(200,)]
-    assert rows(db, nested("SELECT ({})", "SELECT 1", 49)) == [(1,)]
+    assert rows(db, nested("SELECT ({})", "SELECT 1", 99)) == [(1,)]
 
 
 @pytest.mark.parametrize(
@@ -203,7 +203,7 @@ def test_nesting_up_to_the_limit_runs(db):
         ("SELECT " + "NOT " * 5000 + "TRUE", "200 deep"),
         ("SELECT 1" + " + 1" * 5000, "200 deep"),
         ("SELECT COUNT(*)" + " OVER ()" * 5000, "200 deep"),
-        (nested("SELECT * FROM ({})", "SELECT 1", 51), "200 deep"),
+        (nested("SELECT * FROM ({})", "SELECT 1", 101), "200 deep"),
         ("SELECT " + nested("({} BETWEEN 0 AND 1)", "n", 60) + " FROM range(1) n", "too large"),
         (" EXCEPT ".join(["SELECT 1"] * 200), "250 steps"),
         ("SELECT 1 FROM (SELECT 1)" + ", (SELECT 1)" * 101, "100 joins"),

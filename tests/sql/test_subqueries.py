@@ -127,3 +127,18 @@ def test_in_of_a_row_is_the_or_of_its_comparisons(engines, negation, where):
     for query in ("SELECT a, b, c, {} FROM r o", "SELECT a, b, c FROM r o WHERE {}"):
         expected = oracle.sql(query.format(meaning)).fetchall()
         assert Counter(rows(db, query.format(written))) == Counter(expected)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "SELECT ABS(n + 0) AS n FROM ({})",
+        "SELECT n FROM range(9) n WHERE n IN ({})",
+        "SELECT ({}) AS n",
+    ],
+)
+def test_fifty_subqueries_can_be_nested(db, form):
+    sql = "SELECT n FROM range(9) n WHERE n + 1 = 4"
+    for _ in range(50):
+        sql = form.format(sql)
+    assert db.sql(sql).to_arrow()["n"].to_pylist() == [3]

@@ -51,7 +51,10 @@ class Buckets:
         low, high = civil.span(times)
         length = self.period.fixed_length(self.zone)
         if len(self._origin) > 1 and length is not None:
-            return times - civil.remainder(times - self._origin, length) + after * length
+            boundaries: Vector = (
+                times - civil.remainder(times - self._origin, length) + after * length
+            )
+            return boundaries
         if len(self._origin) > 1:
             return self._boundaries(self._numbers(times) + after)
         if length is None:
@@ -63,7 +66,7 @@ class Buckets:
         if self.origin is None and not self.zone.is_fixed and HOUR % length == 0:
             return self._on_clock(times, length, after)
         phase = int(self._origin[0]) % length
-        found = times // length if not phase else (times - phase) // length
+        found: Vector = times // length if not phase else (times - phase) // length
         found *= length
         if phase or after:
             found += phase + after * length
@@ -104,11 +107,12 @@ class Buckets:
         if self.origin is not None:
             return shift(self.origin, self.period, numbers, self.zone)
         days = shift_days(self._local_origin // DAY, self.period, numbers)
-        return self.zone.to_instants(days * DAY) + numbers * self.period.micros
+        boundaries: Vector = self.zone.to_instants(days * DAY) + numbers * self.period.micros
+        return boundaries
 
     def _numbers(self, times: Vector) -> Vector:
         """The number of each time's bucket: a guess from the mean length, then put right."""
-        numbers = (times - self._origin) // self.period.mean_length
+        numbers: Vector = (times - self._origin) // self.period.mean_length
         while (late := self._boundaries(numbers) > times).any():
             numbers -= late
         while (early := self._boundaries(numbers + 1) <= times).any():

@@ -79,7 +79,8 @@ def remainder(values: Vector, divisor: int) -> Vector:
     """NumPy vectorises division by a constant, but not `%`."""
     multiples = values // divisor
     multiples *= divisor
-    return np.subtract(values, multiples, out=multiples)
+    remainders: Vector = np.subtract(values, multiples, out=multiples)
+    return remainders
 
 
 def by_day(function: Callable[[Vector], Vector], days: Vector) -> Vector:

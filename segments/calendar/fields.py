@@ -7,7 +7,8 @@ from segments.kernel import Vector
 
 
 def year(days: Vector) -> Vector:
-    return month_of(days) // 12 + 1970
+    years: Vector = month_of(days) // 12 + 1970
+    return years
 
 
 def month(days: Vector) -> Vector:
@@ -15,11 +16,13 @@ def month(days: Vector) -> Vector:
 
 
 def day_of_month(days: Vector) -> Vector:
-    return np.subtract(days + 1, first_day_of(month_of(days)))
+    numbers: Vector = np.subtract(days + 1, first_day_of(month_of(days)))
+    return numbers
 
 
 def day_of_year(days: Vector) -> Vector:
-    return np.subtract(days + 1, first_day_of(month_of(days) // 12 * 12))
+    numbers: Vector = np.subtract(days + 1, first_day_of(month_of(days) // 12 * 12))
+    return numbers
 
 
 def day_of_week(days: Vector) -> Vector:
@@ -28,7 +31,8 @@ def day_of_week(days: Vector) -> Vector:
 
 
 def week(days: Vector) -> Vector:
-    return (day_of_year(_thursday(days)) + 6) // 7
+    weeks: Vector = (day_of_year(_thursday(days)) + 6) // 7
+    return weeks
 
 
 def week_year(days: Vector) -> Vector:
@@ -37,7 +41,8 @@ def week_year(days: Vector) -> Vector:
 
 def _thursday(days: Vector) -> Vector:
     """An ISO week belongs to the year of its Thursday."""
-    return (days + 3) // 7 * 7
+    thursdays: Vector = (days + 3) // 7 * 7
+    return thursdays
 
 
 def on_clock(local: Vector, unit: int, count: int) -> Vector:

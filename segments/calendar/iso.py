@@ -135,7 +135,7 @@ def _parse(
         while field > _DONE:
             start, number, following = at, 0, _END
             while at < end:
-                digit = np.int64(data[np.uint64(at)]) - 48
+                digit = int(np.int64(data[np.uint64(at)])) - 48
                 if digit < 0 or digit > 9 or at - start == 18:
                     following = digit + 48
                     break
@@ -144,7 +144,7 @@ def _parse(
             values[field], digits[field] = number, at - start
             if field == _ZULU:
                 digits[_EAST] = 2
-            field = np.int64(grammar[field, at - start, following])
+            field = int(np.int64(grammar[field, at - start, following]))
             at += 1
         year = values[_YEAR] + values[_YEAR_AD] - values[_YEAR_BC]
         if field == _FAILED or year > LAST_YEAR or year < -LAST_YEAR:

@@ -161,7 +161,7 @@ def _parse(
                     start = at = at + (negative or data[at] == _PLUS)
                 stop = at + steps[step, 2]
                 while at < stop and at < end:
-                    digit = np.int64(data[np.uint64(at)]) - 48
+                    digit = int(np.int64(data[np.uint64(at)])) - 48
                     if digit < 0 or digit > 9:
                         break
                     value = value * 10 + digit
@@ -196,7 +196,7 @@ def _parse(
                 chosen = 0
                 for name in range(np.uint64(steps[step, 3]), np.uint64(steps[step, 4])):
                     matches = letters & names[name, 1] == names[name, 0]
-                    chosen = np.int64(name) if matches else chosen
+                    chosen = int(np.int64(name)) if matches else chosen
                 fits, at, value = chosen > 0, at + names[chosen, 2], names[chosen, 3]
             elif how == _ZONE_ID:
                 while at < end and _IN_ZONE_ID[data[at]]:

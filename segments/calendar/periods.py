@@ -121,4 +121,5 @@ def months_between(starts: Vector, ends: Vector, zone: Zone) -> Vector:
     months = civil.by_day(civil.month_of, high // DAY) - civil.by_day(civil.month_of, days)
     months -= low + (civil.add_months(days, months) - days) * DAY > high
     # In a repeated hour the later instant can have the earlier reading.
-    return np.maximum(months, 0, out=months)
+    whole: Vector = np.maximum(months, 0, out=months)
+    return whole

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import msq
 from segments import columns
 from segments.types import BIGINT, VARCHAR, array_of
 
@@ -44,3 +45,12 @@ def test_a_constant_text_needs_no_kernel(tmp_path):
         "print(db.sql(\"SELECT 'a'\").to_arrow()[0][0], 'numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "a False\n"
+
+
+def test_long_lists_of_integers_are_sorted(tmp_path):
+    numbers = "(SELECT * FROM UNNEST(?) AS t(n))"
+    values = [(n * 7919) % 1000 - 500 for n in range(3000)]
+    with msq.connect(tmp_path, ray="off") as db:
+        sql = f"SELECT ARRAY_AGG(DISTINCT n) FROM {numbers} GROUP BY n < 0 ORDER BY MIN(n)"
+        found = db.sql(sql, [values]).to_arrow()[0].to_pylist()
+    assert found == [list(range(-500, 0)), list(range(500))]

@@ -1,6 +1,7 @@
 """Work on list columns that the array and multi-value functions share. NULL equals NULL here."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from segments.keys import KeyIndex, group_rows
 from segments.sorting import sort_order
 
 _FEW = 3
+_LONG = 100  # Elements in a list, from which a call to sort each list costs next to nothing.
 
 
 def lengths_of(lists: pa.Array) -> Vector:
@@ -154,6 +156,15 @@ def sorted_within(offsets: Vector, elements: pa.Array) -> pa.Array:
     """The elements with those of each row in order."""
     if np.diff(offsets).max(initial=0) < 2:
         return elements
+    if (
+        elements.type == pa.int64()
+        and not elements.null_count
+        and offsets[-1] > _LONG * len(offsets)
+    ):
+        values = columns.numbers(elements).copy()
+        for start, stop in pairwise(offsets.tolist()):
+            values[start:stop].sort()
+        return columns.from_numbers(values, elements.type)
     rows = columns.from_numbers(rows_of(offsets), pa.int64())
     return columns.take(elements, sort_order([rows, elements], len(elements)))
 

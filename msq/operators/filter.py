@@ -48,7 +48,6 @@ class RowFilter:
         self._task = task
         self._outputs = list(outputs)
         by_columns: dict[frozenset[str], list[Expr]] = {}
-        self._free: list[_Test] = []
         key_filters, fallible = [], []
         for term in conjuncts(predicate):
             if key_filter_of(term):

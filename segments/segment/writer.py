@@ -84,7 +84,7 @@ def _count_codes(codes: Vector, counts: Vector) -> None:
 
 def _counts(codes: Vector, size: int) -> Vector:
     counts = np.zeros(size, np.int64)
-    _count_codes(cols.numbers(cols.from_numbers(codes, pa.int32())), counts)
+    _count_codes(cols.read_only(codes), counts)
     return counts
 
 

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.reduction import Columns, Reduction
+from msq.functions.lists import sorted_within
 from segments import columns as cols
 from segments.keys import group_rows
-from segments.sorting import sort_order
 from segments.types import VARCHAR, SqlType, array_of
 
 
@@ -74,6 +74,5 @@ def elements_of(lists: pa.Array) -> tuple[pa.Array, Grouping]:
 
 
 def sorted_lists(lists: pa.Array) -> pa.Array:
-    elements, owners = elements_of(lists)
-    order = sort_order([cols.from_numbers(owners.ids, pa.int32()), elements], len(elements))
-    return cols.from_list_parts(owners.offsets, cols.take(elements, order), cols.validity(lists))
+    offsets, elements = cols.list_parts(lists)
+    return cols.from_list_parts(offsets, sorted_within(offsets, elements), cols.validity(lists))

@@ -1,9 +1,10 @@
-"""The hash join, of every kind. A build side that outgrows the budget is joined in passes."""
+"""The hash join, of every kind. A build side that outgrows the budget is joined in parts."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,8 @@ from msq.operators.shuffle_read import read_runs
 from msq.operators.shuffle_write import spilled
 from msq.plan.expr import TRUE, columns_in
 from msq.plan.nodes import JoinKind
-from msq.plan.physical import BuildSide, Gather, HashJoin, RunInput
+from msq.plan.partitions import even_spans
+from msq.plan.physical import BuildSide, Gather, HashJoin, HashShuffle, RunInput
 from msq.plan.rules.joins import KEEPS_RIGHT
 from segments import columns as cols
 from segments.batch import Batch
@@ -29,6 +31,21 @@ _MIN_PIECE_BYTES = 4 << 20
 
 
 def hash_join(step: HashJoin, batches: Iterable[Batch], task: TaskContext) -> Iterator[Batch]:
+    side, join = step.build, step.join
+    if side.parts <= 1:
+        yield from _in_passes(step, batches, task)
+        return
+    probe = spilled(batches, HashShuffle(tuple(key.left for key in join.keys)), task)
+    by_right = HashShuffle(tuple(key.right for key in join.keys))
+    build = spilled(read_runs(side.rows, task), by_right, task)
+    assert build.bucket_rows is not None
+    for buckets in even_spans(build.bucket_rows, side.parts):
+        part = replace(side, rows=RunInput(tuple(build.runs), side.rows.fields, buckets))
+        rows = read_runs(RunInput(tuple(probe.runs), join.left.fields, buckets), task)
+        yield from _in_passes(replace(step, build=part), rows, task)
+
+
+def _in_passes(step: HashJoin, batches: Iterable[Batch], task: TaskContext) -> Iterator[Batch]:
     kind = step.join.kind
     replay: RunInput | None = None
     earlier_matches: dict[int, Vector] = {}

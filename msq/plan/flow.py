@@ -69,12 +69,14 @@ class Sizing:
     def scan_tasks(self, rows: int) -> int:
         return self._tasks(rows, _SCAN_TASK_ROWS)
 
-    def partitions(self, size: Estimate | StageOutput, splits_further: bool = True) -> int:
-        """For an operator that holds its whole input, or `splits_further` what does not fit."""
-        by_memory = min(math.ceil(size.bytes / self.room), max(size.rows // _MIN_SPILL_ROWS, 8))
-        by_memory = min(by_memory, _MOST_SLICES) if splits_further else by_memory
+    def partitions(self, size: Estimate | StageOutput) -> int:
+        """For an operator that holds its input. Each task cuts further what still does not fit."""
         work = size.rows if self.rows_per_task else max(size.rows, size.bytes // _USUAL_ROW_BYTES)
-        return max(self._tasks(work, _SHUFFLE_TASK_ROWS), by_memory)
+        return max(self._tasks(work, _SHUFFLE_TASK_ROWS), min(self.parts(size), _MOST_SLICES))
+
+    def parts(self, size: Estimate | StageOutput) -> int:
+        """How many it takes for each to fit, short of making them tiny."""
+        return min(math.ceil(size.bytes / self.room), max(size.rows // _MIN_SPILL_ROWS, 8))
 
     def load_task_rows(self, rows: int) -> int:
         """Small, so that the last tasks of a load end close together."""

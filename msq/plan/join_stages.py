@@ -117,7 +117,8 @@ class JoinStager:
     ) -> Iterator[Pipeline]:
         left_bytes, right_bytes = bucket_bytes(left), bucket_bytes(right)
         both = Estimate(left.rows + right.rows, _table_bytes(right))
-        count = self.stages.sizing.partitions(both, splits_further=False)
+        sizing = self.stages.sizing
+        count = sizing.partitions(both)
         fair_share = max((left_bytes.sum() + right_bytes.sum()) / count, 1)
         for buckets in even_spans(left_bytes + right_bytes, count):
             node, probe, build = join, left, right
@@ -126,7 +127,10 @@ class JoinStager:
             if join.kind == JoinKind.INNER and build_bytes > 2 * probe_bytes:
                 node = replace(join, left=join.right, right=join.left, keys=_mirrored(join.keys))
                 probe, build, probe_bytes, build_bytes = right, left, build_bytes, probe_bytes
-            side = _build_side(node, RunInput(build.runs, build.fields, buckets))
+            portion = build_bytes / max(build.bytes, 1)
+            table = Estimate(int(portion * build.rows), int(portion * _table_bytes(build)))
+            parts = min(sizing.parts(table), len(buckets)) if table.bytes > 2 * sizing.room else 1
+            side = _build_side(node, RunInput(build.runs, build.fields, buckets), parts=parts)
             step = HashJoin(node, side, fields, f"shuffle with stage {build.number}")
             # A hot key's probe rows are shared out, and each share meets all of its build rows.
             hot = join.kind not in KEEPS_RIGHT and len(buckets) == 1
@@ -145,5 +149,5 @@ def _mirrored(keys: Sequence[JoinKey]) -> tuple[JoinKey, ...]:
     return tuple(JoinKey(key.right, key.left, key.nulls_equal) for key in keys)
 
 
-def _build_side(join: Join, rows: RunInput, id: int | None = None) -> BuildSide:
-    return BuildSide(rows, lookups_of(join), tuple(bounds_of(join)), id)
+def _build_side(join: Join, rows: RunInput, id: int | None = None, parts: int = 1) -> BuildSide:
+    return BuildSide(rows, lookups_of(join), tuple(bounds_of(join)), id, parts)

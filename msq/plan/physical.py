@@ -127,6 +127,7 @@ class BuildSide:
     lookups: tuple[tuple[JoinKey, ...], ...]  # Matching rows agree in one of these sets of keys.
     bounds: tuple[Bound, ...]
     id: int | None = None
+    parts: int = 1  # If more, the task first cuts both sides into so many by key.
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import pytest
 from support import rows
 
 from msq.operators import aggregate, join
+from msq.plan import flow
 
 SMALL = {"memoryLimit": 1 << 20}
 
@@ -68,3 +69,15 @@ def test_wide_rows_are_paired_a_few_at_a_time(db, monkeypatch):
     sql = f"SELECT MAX(LENGTH(s || CAST(b AS VARCHAR))) FROM {wide}, range(1000) b"
     assert rows(db, sql, **SMALL) == [(2003,)]
     assert max(sizes) < 5 << 20
+
+
+@pytest.mark.parametrize(
+    ("kind", "count"),
+    [("INNER", 25_000), ("LEFT", 50_000), ("FULL", 75_000), ("SEMI", 25_000), ("ANTI", 25_000)],
+)
+def test_a_task_cuts_its_part_of_a_join_further(db, monkeypatch, kind, count):
+    monkeypatch.setattr(flow, "_MOST_SLICES", 2)
+    sql = f"SELECT COUNT(*) FROM range(50000) a {kind} JOIN range(50000) b ON a * 2 = ABS(b)"
+    result = db.sql(sql, context=SMALL)
+    assert result.to_arrow()[0].to_pylist() == [count]
+    assert result.report.stages[-2].spilled_bytes >= 8 * 100_000

@@ -127,6 +127,11 @@ def offsets_from(lengths: Vector) -> Vector:
     return offsets
 
 
+def rows_of(offsets: Vector) -> Vector:
+    """The row that each element belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
 def text_parts(column: pa.Array) -> tuple[Vector, Vector]:
     """Offsets and bytes: row i is `data[offsets[i]:offsets[i + 1]]`."""
     data = column.buffers()[2]

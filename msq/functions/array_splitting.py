@@ -43,7 +43,7 @@ def string_to_array(text: pa.Array, separator: str) -> pa.Array:
     elements = elements.view(VARCHAR.arrow)
     filled = lists.lengths_of(elements) > 0
     if not filled.all():
-        rows = lists.rows_of(offsets)
+        rows = columns.rows_of(offsets)
         later = columns.offsets_from(filled)
         keep = later[offsets[1:]][rows] > later[:-1]
         firsts = offsets[:-1][np.diff(offsets) > 0]

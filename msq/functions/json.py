@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from msq.functions import calls
+from msq.functions import calls, lists
 from msq.functions.casts import cast_between
 from msq.functions.coercion import PLAIN_TYPES, cast
 from msq.functions.operands import Operand, as_column, invalid, is_constant, only_where, row_count
@@ -238,8 +238,8 @@ def _with_innermost(sql_type: SqlType, inner: SqlType) -> SqlType:
 
 
 @conversion(MULTI_VALUE, JSON)
-def _values_to_json(lists: pa.Array) -> pa.Array:
-    offsets, values = columns.list_parts(lists)
+def _values_to_json(column: pa.Array) -> pa.Array:
+    offsets, values = columns.list_parts(column)
     counts, strings = np.diff(offsets), writing.quoted(values)
     lone = columns.take_or_null(strings, np.where(counts == 1, offsets[:-1], -1))
     return pc.if_else(pa.array(counts > 1), writing.arrays_of(offsets, strings), lone)
@@ -258,7 +258,7 @@ def _typed(values: Values, target: SqlType, *zone: str) -> pa.Array:
         offsets, elements = _as_arrays(values)
         valid = values.kinds > JsonKind.NULL
         if target.element in PLAIN_TYPES:
-            valid &= ~trees.any_in_run(offsets, elements.are(*_NESTED))
+            valid &= ~lists.any_flagged(offsets, elements.are(*_NESTED))
         return columns.from_list_parts(offsets, _typed(elements, target.element, *zone), valid)
     text, middle = values.scalars().text(), _BY_WAY_OF.get(target, target)
     by_number = _converted(_converted(text, VARCHAR, middle), middle, target, *zone)

@@ -23,11 +23,6 @@ def lengths_of(lists: pa.Array) -> Vector:
     return lengths if valid is None else lengths * valid
 
 
-def rows_of(offsets: Vector) -> Vector:
-    """The row that each element belongs to."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-
-
 def singletons(value: Operand) -> Operand:
     """Each value, NULL too, as a list of one."""
     column = as_column(value, 1)
@@ -38,7 +33,7 @@ def singletons(value: Operand) -> Operand:
 def equal_to(offsets: Vector, elements: pa.Array, value: Operand) -> Vector:
     """For each element, whether it is its row's value."""
     if not is_constant(value):
-        value = columns.take(value, rows_of(offsets))
+        value = columns.take(value, columns.rows_of(offsets))
     elif not value.is_valid:
         return columns.numbers(elements.is_null())
     equal = columns.truth(compare("=", elements, value))
@@ -165,7 +160,7 @@ def sorted_within(offsets: Vector, elements: pa.Array) -> pa.Array:
         for start, stop in pairwise(offsets.tolist()):
             values[start:stop].sort()
         return columns.from_numbers(values, elements.type)
-    rows = columns.from_numbers(rows_of(offsets), pa.int64())
+    rows = columns.from_numbers(columns.rows_of(offsets), pa.int64())
     return columns.take(elements, sort_order([rows, elements], len(elements)))
 
 

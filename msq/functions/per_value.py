@@ -145,7 +145,7 @@ def spread(lists: Sequence[pa.Array], others: Sequence[pa.Array]) -> tuple[Batch
     if len(lists) > 1 and counts.sum() > _MAX_PAIRINGS:
         raise invalid("An expression pairs too many values of multi-value strings. Use UNNEST.")
     starts = columns.offsets_from(counts.astype(np.int64))
-    rows = np.repeat(np.arange(len(counts)), np.diff(starts))
+    rows = columns.rows_of(starts)
     named = {f"other {at}": columns.take(column, rows) for at, column in enumerate(others)}
     rest = np.arange(len(rows)) - starts[rows]
     for at, (offsets, values) in reversed(list(enumerate(parts))):

@@ -91,7 +91,7 @@ def _common_paths(sample: Values) -> list[Path]:
         counts = np.bincount(path_ids[values.scalars().kinds > Kind.NULL], minlength=len(paths))
         counted += [(int(counts[at]), paths[at]) for at in _commonest(counts, least)]
         offsets, keys, values = values.children()
-        owners = np.repeat(np.arange(len(path_ids)), np.diff(offsets))
+        owners = columns.rows_of(offsets)
         indexes = np.where(keys.are(Kind.MISSING), np.arange(len(owners)) - offsets[owners], -1)
         parents, names = path_ids[owners], keys.text()
         numbered = columns.from_numbers(parents << 32 | indexes + 1, pa.int64())

@@ -34,17 +34,8 @@ def _in_pieces(work: Callable[..., pa.Array]) -> Callable[..., pa.Array]:
     return whole
 
 
-def _owners_of(offsets: Vector) -> Vector:
-    """For each item, the run that it is in."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-
-
 def _offsets_of(owners: Vector, count: int) -> Vector:
     return columns.offsets_from(np.bincount(owners, minlength=count))
-
-
-def any_in_run(offsets: Vector, flags: Vector) -> Vector:
-    return np.greater(np.diff(columns.offsets_from(flags)[offsets]), 0)
 
 
 def _last_of_each_key(owners: Vector, keys: pa.Array) -> Vector | None:
@@ -59,7 +50,7 @@ def _last_of_each_key(owners: Vector, keys: pa.Array) -> Vector | None:
 
 def distinct_objects(offsets: Vector, keys: pa.Array, values: pa.Array) -> pa.Array:
     """`objects_of`, keeping only the last value of a repeated key."""
-    owners = _owners_of(offsets)
+    owners = columns.rows_of(offsets)
     kept = _last_of_each_key(owners, keys)
     if kept is not None:
         offsets = _offsets_of(owners[kept], len(offsets) - 1)
@@ -78,7 +69,7 @@ class Children:
     @staticmethod
     def of(parents: Values) -> "Children":
         offsets, names, values = parents.children()
-        owners, keys = _owners_of(offsets), names.text()
+        owners, keys = columns.rows_of(offsets), names.text()
         if keys.null_count:
             indexes = np.arange(len(owners)) - offsets[owners]
             keys = pc.coalesce(keys, columns.from_numbers(indexes, pa.int64()).cast(_TEXT))

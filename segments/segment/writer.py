@@ -47,7 +47,7 @@ class _IndexingEncoder(Encoder):
         self._indexed = sql_type in (VARCHAR, MULTI_VALUE)
         self._owners: Vector | None = None  # The row of each element of a multi-value string.
         if sql_type == MULTI_VALUE:
-            self._owners = np.repeat(np.arange(len(column)), np.diff(cols.list_parts(column)[0]))
+            self._owners = cols.rows_of(cols.list_parts(column)[0])
 
     def _compressed(self, raw: Vector, worthwhile: float) -> bytes | memoryview:
         trial = raw[len(raw) // 2 :][:_LZ4_TRIAL_BYTES]

@@ -33,6 +33,9 @@ from segments.segment_list import (
 from segments.store import Store
 from segments.types import Value
 
+_MANY_SEGMENTS = 1000
+_FEW_SEGMENTS = 50
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -108,6 +111,11 @@ class Snapshot:
     def might_match(self, condition: Condition) -> Vector:
         """For each segment, as committed, whether it might hold a row that meets the condition."""
         kept = might_match(condition, self.zones, len(self.contents))
+        if len(kept) > _MANY_SEGMENTS and np.count_nonzero(kept) <= _FEW_SEGMENTS:
+            # Laying out the key ranges of all segments would cost more than the whole plan.
+            few = self.holding(self.contents.entries(np.flatnonzero(kept)))
+            kept[kept] = few.might_match(condition)
+            return kept
         keyed = {
             name: self._facts(name)
             for name in columns_tested(condition)

@@ -77,7 +77,10 @@ def random_condition(rng, columns, depth=2):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_no_segment_with_a_matching_row_is_pruned(tmp_path, seed):
+def test_no_segment_with_a_matching_row_is_pruned(tmp_path, monkeypatch, seed):
+    if seed % 2:  # As in a large table.
+        monkeypatch.setattr("segments.snapshot._MANY_SEGMENTS", 40)
+        monkeypatch.setattr("segments.snapshot._FEW_SEGMENTS", 40)
     rng = random.Random(seed)
     kinds = rng.choices(
         [BIGINT, DOUBLE, DOUBLE, FLOAT, VARCHAR, VARCHAR, TIMESTAMP, DATE, BOOLEAN], k=4

@@ -61,6 +61,9 @@ def test_hll_matches_the_library(db, make):
             assert estimate == pytest.approx(ours.get_estimate()) == pytest.approx(count, abs=0.5)
             if blob[7] & 3 == 2:
                 assert registers(ours) == registers(theirs)
+                union = ds.hll_union(lg_k)
+                union.update(ours)
+                assert blob == union.get_result(ours.tgt_type).serialize_compact()
                 assert estimate == pytest.approx(united(lg_k, theirs, theirs).get_estimate())
             else:
                 assert (

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from msq.functions.aggregates import blobs
 from msq.functions.aggregates.grouping import Grouping
@@ -82,9 +83,7 @@ class Hll(Reduction):
         column = _coupon_form(sorted_lists(sparse), self.lg_k, LAYOUTS.index(layout))
         if not len(dense):
             return column
-        registers = _register_form(cols.take(coupons, dense), cols.numbers(bits)[dense])
-        if layout != "HLL_8":
-            registers = answers(registers, HLL, lambda sketch: _as(sketch, layout), HLL)
+        registers = _register_form(cols.take(coupons, dense), cols.numbers(bits)[dense], layout)
         return replaced(column, dense, registers)
 
     def estimates(self, coupons: pa.Array, bits: pa.Array) -> pa.Array:
@@ -171,8 +170,8 @@ def _coupon_form(coupons: pa.Array, lg_k: int, layout: int) -> pa.Array:
     )
 
 
-def _register_form(coupons: pa.Array, lg_ks: Vector) -> pa.Array:
-    """HLL_8 sketches that are marked as results of unions, so they need no running estimate."""
+def _register_form(coupons: pa.Array, lg_ks: Vector, layout: str) -> pa.Array:
+    """Sketches that are marked as results of unions, so they need no running estimate."""
     offsets, entries = cols.list_parts(coupons)
     starts = cols.offsets_from(1 << lg_ks)
     registers, sums = np.zeros(starts[-1], np.uint8), np.zeros((len(lg_ks), 2))
@@ -186,8 +185,20 @@ def _register_form(coupons: pa.Array, lg_ks: Vector) -> pa.Array:
     heads["mode"] = LAYOUTS.index("HLL_8") << 2 | _REGISTERS
     tallies["zeros"] = np.diff(starts) - np.diff(offsets)
     tallies["below_32"], tallies["from_32"] = sums[:, 0] + tallies["zeros"], sums[:, 1]
-    pieces = blobs.of_records(heads), blobs.of_records(tallies), blobs.of_lists(starts, registers)
-    return blobs.joined(*pieces)
+    # HLL_4 is two registers a byte if one is 0 and none needs the table of exceptions.
+    small = (tallies["zeros"] > 0) & (np.maximum.reduceat(registers, starts[:-1]) < 15)
+    if (halved := small & (layout == "HLL_4")).any():
+        heads["mode"][halved] = _REGISTERS
+        pairs = registers.view(np.uint16)
+        halves = blobs.of_lists(starts // 2, (pairs | pairs >> 4).astype(np.uint8))
+        body = pc.if_else(halved, halves, blobs.of_lists(starts, registers))
+    else:
+        body = blobs.of_lists(starts, registers)
+    sketches = blobs.joined(blobs.of_records(heads), blobs.of_records(tallies), body)
+    if layout == "HLL_8" or not len(rest := np.flatnonzero(~halved)):
+        return sketches
+    converted = answers(cols.take(sketches, rest), HLL, lambda sketch: _as(sketch, layout), HLL)
+    return replaced(sketches, rest, converted)
 
 
 def _heads(count: int) -> Vector:

@@ -131,7 +131,7 @@ def _append_digit(keys: Vector, values: Vector, valid: Vector, low: int, count: 
         digit = np.int64(np.uint64(values[row]) - np.uint64(low))
         known = np.uint64(digit) < np.uint64(count)
         if len(valid) and not valid[row]:
-            digit, known = count, np.True_
+            digit, known = np.int64(count), np.True_
         keys[row] = keys[row] * (count + 1) + digit if known and keys[row] >= 0 else -1
 
 

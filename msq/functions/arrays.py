@@ -99,7 +99,7 @@ def _element_at(array: Operand, index: Operand, first: int) -> pa.Array:
     inside = (wanted >= first) & (wanted - first < np.diff(offsets))
     present = both(inside, all_valid(array, index))
     places = columns.from_numbers(offsets[:-1] + (wanted - first), BIGINT.arrow, present)
-    return pc.take(whole.values, places, boundscheck=False)
+    return columns.take_coded(whole.values, places)
 
 
 @scalar("ARRAY_OFFSET", (MaybeConstant(ANY_ARRAY), _INDEX), _element_of_first)

@@ -59,7 +59,7 @@ def _candidates(
     """A superset of the matching rows; None if the indexes cannot say."""
     if isinstance(condition, Within):
         column = columns.get(condition.column)
-        return column and _indexed_rows(segment, condition, column)
+        return None if column is None else _indexed_rows(segment, condition, column)
     found = []
     for part in condition.parts:
         bitmap = _candidates(segment, part, columns)

@@ -280,10 +280,13 @@ def take_coded(column: pa.Array, rows: pa.Array) -> pa.Array:
 
 def _joined(texts: pa.Array, starts: Vector, ends: Vector, longest: int) -> Vector:
     data = text_parts(texts)[1]
+    taken = np.empty(ends[-1] + len(_PADDING), np.uint8)  # NumPy asks for huge pages; numba not.
     if len(data) < len(starts):  # So that its end, which many rows need, is as quick to copy.
         data = read_only(np.append(data, _PADDING))
-    taken = np.empty(ends[-1] + len(_PADDING), np.uint8)  # NumPy asks for huge pages; numba not.
-    _copy_texts(data, starts, ends, longest, taken)
+        if longest <= 16:
+            _copy_short_texts(data, starts, ends, taken)
+            return taken[: ends[-1]]
+    _copy_texts(data, starts, ends, taken)
     return taken[: ends[-1]]
 
 
@@ -322,17 +325,21 @@ def _place_runs(
 
 
 @leaf_kernel
-def _copy_texts(data: Vector, starts: Vector, ends: Vector, longest: int, taken: Vector) -> None:
+def _copy_texts(data: Vector, starts: Vector, ends: Vector, taken: Vector) -> None:
     """One move of a fixed size beats a call to memcpy. The next text overwrites the excess."""
     for i in range(len(starts)):
         prefetch(data, starts[np.uint64(min(i + 32, len(starts) - 1))])
         start, end, length = starts[i], ends[i], ends[i + 1] - ends[i]
         if length > 64 or start + 64 > len(data):
             copy_bytes(taken, end, data, start, length)
-        elif longest <= 16:
-            copy_bytes(taken, end, data, start, 16)
         else:
             copy_bytes(taken, end, data, start, 64)
+
+
+@leaf_kernel
+def _copy_short_texts(padded: Vector, starts: Vector, ends: Vector, taken: Vector) -> None:
+    for i in range(len(starts)):
+        copy_bytes(taken, ends[i], padded, starts[i], 16)
 
 
 def runs(starts: Vector, offsets: Vector) -> Vector:

@@ -159,10 +159,7 @@ class Connection:
             return self._engines[on_ray]
 
     def _start_on_ray(self) -> Engine:
-        address: str | None = self._mode
-        if self._mode == "auto":
-            address = None if ray_runtime.cluster_is_at_hand() else "local"
-        self._resources.enter_context(ray_runtime.connected(address))
+        self._resources.enter_context(ray_runtime.connected(self._mode))
         from msq.cluster.actors import RayEngine
 
         return RayEngine(self._warehouse)

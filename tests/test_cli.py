@@ -1,6 +1,8 @@
 """The `msq` command, as a process."""
 
 import json
+import os
+import socket
 import subprocess
 import sys
 
@@ -19,9 +21,12 @@ AWKWARD_ROW = """
 
 @pytest.fixture
 def run(tmp_path):
-    def command(*arguments):
+    def command(*arguments, **variables):
         program = [sys.executable, "-m", "msq", *arguments]
-        return subprocess.run(program, cwd=tmp_path, capture_output=True, text=True)
+        environment = {**os.environ, **variables}
+        return subprocess.run(
+            program, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
 
     return command
 
@@ -94,6 +99,14 @@ def test_summaries_claim_only_what_was_done(run):
     assert "; wrote 2 rows in 1 segment" in load
     assert export.startswith("Exported 2 rows") and "wrote" not in export
     assert dry_run.startswith("Dry run") and ";" not in dry_run
+
+
+def test_a_cluster_that_is_not_there_is_an_error(run):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        done = run("sql", "SELECT 1", "--ray", address, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    assert f"ClusterUnavailable: Cannot join the Ray cluster at {address}" in done.stderr
 
 
 def test_a_full_output_is_an_error():

@@ -94,17 +94,16 @@ def test_a_private_ray_leaves_home_alone(on_ray):
     assert "RAY_AUTH_TOKEN_PATH" not in os.environ
 
 
-@pytest.mark.parametrize(("send", "sign"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
-def test_a_signal_leaves_no_process_and_no_table(tmp_path, send, sign):
+def test_signals_leave_no_process_and_no_table(tmp_path):
     command = [sys.executable, "-m", "msq", "sql", ENDLESS, "--ray", "local"]
     with subprocess.Popen(
         command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         assert process.stderr.readline().startswith("stage 0")
         started = psutil.Process(process.pid).children(recursive=True)
-        for _ in range(2):
-            send(process.pid, sign)
-            time.sleep(0.05)
+        process.terminate()
+        time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGINT)  # Ctrl-C, while it cleans up.
         assert process.stderr.read().endswith("Stopped.\n")
     assert process.returncode == 130
     assert len(started) > 3
@@ -117,7 +116,7 @@ def test_a_signal_leaves_no_process_and_no_table(tmp_path, send, sign):
 
 ON_TWO_NODES = """
 import sys
-import msq, ray
+import msq, pytest, ray
 from ray.cluster_utils import Cluster
 
 load, *queries = sys.argv[1:]
@@ -132,6 +131,10 @@ try:
         for query in queries:
             result = db.sql(query, context={"sqlJoinAlgorithm": "sortMerge", "rowsPerTask": 50_000})
             assert result.to_arrow() == in_process.sql(query).to_arrow(), query
+        ray.shutdown()
+        ray.init(address=cluster.address)
+        with pytest.raises(msq.Error, match="ClusterUnavailable"):
+            db.sql("SELECT 1")
     assert ray.is_initialized()
 finally:
     ray.shutdown()

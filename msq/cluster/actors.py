@@ -46,6 +46,11 @@ def _this_node() -> str:
     return str(ray.get_runtime_context().get_node_id())
 
 
+def _this_driver() -> str | None:
+    """It changes when the program shuts Ray down, or starts it again."""
+    return str(ray.get_runtime_context().get_worker_id()) if ray.is_initialized() else None
+
+
 def _on_side(method: Any) -> Any:
     """Side calls are safe to repeat, so they wait out a restart."""
     return method.options(concurrency_group=_SIDE_CALLS, max_task_retries=-1)
@@ -146,6 +151,7 @@ class RayEngine:
 
     def __init__(self, warehouse: Warehouse) -> None:
         pool_id, budgets = uuid.uuid4().hex, []
+        self._driver = _this_driver()
         self._workers = {}
         cores = {
             node["NodeID"]: (
@@ -171,6 +177,9 @@ class RayEngine:
         atexit.register(self.close)  # It then runs before Ray's own hook, which ends the actors.
 
     def submit(self, request: Request) -> Future[Reply]:
+        if _this_driver() != self._driver:
+            message = "Ray has been shut down since this connection joined it. Connect again."
+            raise Error("ClusterUnavailable", message)
         return _call(self._controller, "execute", request, _controller_lost)
 
     def progress(self, request_id: str) -> tuple[StageReport, ...]:
@@ -183,7 +192,7 @@ class RayEngine:
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        if not ray.is_initialized():
+        if _this_driver() != self._driver:
             return
         closing = [_on_side(actor.close).remote() for actor in self._workers.values()]
         ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_SECONDS)

@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import site
+import socket
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,7 @@ from segments.errors import Error
 
 USER_HOME = "MSQ_USER_HOME"  # The real HOME, for a private Ray's actors to go back to.
 
+_KNOCK_SECONDS = 10
 _SETTINGS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
 
 _lock = threading.Lock()
@@ -34,12 +36,13 @@ def cluster_is_at_hand() -> bool:
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """Ray, until the last connection that uses it closes. None is the cluster at hand.
+def connected(mode: str) -> Iterator[None]:
+    """Ray, until the last connection that uses it closes.
 
     A process can be part of one cluster only, so a Ray that is already running is used as it is.
     """
     global _users
+    address = (os.environ.get("RAY_ADDRESS") or "local") if mode == "auto" else mode
     with _lock:
         running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
         shared = not running or _users > 0
@@ -58,21 +61,32 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 @contextmanager
-def _joined(address: str | None) -> Iterator[None]:
-    if address and address.startswith("ray://"):
-        raise Error("InvalidInput", "Ray Client addresses are not supported. Use `ray job submit`.")
+def _joined(address: str) -> Iterator[None]:
+    if "://" in address:
+        advice = "Give the head node's HOST:PORT, or use `ray job submit`."
+        raise Error("InvalidInput", f"msq cannot join a Ray cluster by a URL. {advice}")
     with _environment(_SETTINGS), _same_sigterm_handler():
         import ray
 
         _forget_token()
         try:
-            ray.init(address=address or "auto", logging_level=logging.ERROR, log_to_driver=False)
+            _knock(address)
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
         except Exception as fault:
-            raise Error("ClusterUnavailable", f"Cannot join the Ray cluster: {fault}") from fault
+            message = f"Cannot join the Ray cluster at {address}: {fault}"
+            raise Error("ClusterUnavailable", message) from fault
     try:
         yield
     finally:
         ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """If nothing listens there, Ray itself tries for many minutes, and is deaf to Ctrl-C."""
+    from ray._private.services import canonicalize_bootstrap_address_or_die
+
+    host, _, port = canonicalize_bootstrap_address_or_die(address).rpartition(":")
+    socket.create_connection((host.strip("[]"), int(port)), _KNOCK_SECONDS).close()
 
 
 @contextmanager

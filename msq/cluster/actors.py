@@ -192,9 +192,10 @@ class RayEngine:
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        if _this_driver() != self._driver:
+        if not self._workers or _this_driver() != self._driver:
             return
         closing = [_on_side(actor.close).remote() for actor in self._workers.values()]
         ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_SECONDS)
         for actor in (self._controller, *self._workers.values()):
             ray.kill(actor)
+        self._workers = {}

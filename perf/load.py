@@ -22,6 +22,7 @@ from harness import (
     tpch,
 )
 
+BLOCK_ROWS = [1_000_000, 3_000_000, 6_100_000]  # For ClickHouse to choose the best of.
 HOT_KEY = "CASE WHEN l_orderkey % 2 = 0 THEN 0 ELSE l_partkey END AS l_hot"
 TOTALS = """
     SELECT l_returnflag, count(*), sum(l_orderkey), sum(CAST(l_extendedprice AS DOUBLE)),
@@ -90,7 +91,6 @@ def load_clickhouse(session, source, layout, repeat):
         )
         session.query("OPTIMIZE TABLE lineitem FINAL SETTINGS optimize_skip_merged_partitions = 1")
 
-    # Small blocks are sorted in parallel and then merged; one large block needs no merge.
     trials = {rows: timed(lambda r=rows: load(r), 1, create, False)[0] for rows in BLOCK_ROWS}
     best = min(trials, key=trials.get)
     seconds, _ = timed(lambda: load(best), repeat, create, warm=False)
@@ -102,9 +102,6 @@ def load_clickhouse(session, source, layout, repeat):
         "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = 'lineitem'"
     )
     return seconds, size, rows(TOTALS.format("lineitem"))
-
-
-BLOCK_ROWS = [1_000_000, 3_000_000, 100_000_000]
 
 
 def load_duckdb(connection, source, layout, repeat):

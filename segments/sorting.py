@@ -21,55 +21,77 @@ def sort_order(
     nulls_first: Sequence[bool] | None = None,
 ) -> Vector:
     """The row numbers in sorted order. Equal rows keep their order."""
-    row_bits = (rows - 1).bit_length()
     digits = (
         digit
-        for at in reversed(range(len(columns) if rows > 1 else 0))
+        for at, column in enumerate(columns if rows > 1 else ())
         for digit in _digits(
-            columns[at], bool(descending and descending[at]), not nulls_first or nulls_first[at]
+            column, bool(descending and descending[at]), not nulls_first or nulls_first[at]
         )
+        if digit[1]
     )
-    order = None
-    # Keys too wide for one word take several stable passes, the least significant first.
-    for words in _words(digits, row_bits):
-        if order is not None:
-            words = words[order]
-        words |= np.arange(rows, dtype=np.uint64)
+    digit = next(digits, None)
+    order: Vector | None = None
+    places: Vector | None = None
+    words = np.zeros(rows, np.uint64)
+    # A pass sorts by as many bits as fit in a word. The next one takes only the rows that tied,
+    # at their `places` in the order, and starts their words with the number of their tie.
+    while digit is not None and len(words):
+        subset = None if order is None else order[places]
+        row_bits = (len(words) - 1).bit_length()
+        room = 64 - row_bits - int(words[-1]).bit_length()
+        while digit is not None and room:
+            values, bits = digit
+            taken = min(bits, room)
+            _append_bits(words, values if subset is None else values[subset], bits - taken, taken)
+            digit, room = (
+                (values, bits - taken) if taken < bits else next(digits, None),
+                room - taken,
+            )
+        _append_bits(words, np.arange(len(words), dtype=np.uint64), 0, row_bits)
         words.sort()
-        words &= np.uint64((1 << row_bits) - 1)
-        order = words.view(np.int64) if order is None else order[words.view(np.int64)]
+        moved = (words & np.uint64((1 << row_bits) - 1)).view(np.int64)
+        if order is None or subset is None:
+            order = moved
+        else:
+            order[places] = subset[moved]
+        if digit is not None:
+            tied = np.empty(len(words), np.int64)
+            count = _number_ties(words, row_bits, tied)
+            words, places = words[:count], tied[:count] if places is None else places[tied[:count]]
     return np.arange(rows) if order is None else order
 
 
+@leaf_kernel
+def _append_bits(words: Vector, values: Vector, lowest: int, count: int) -> None:
+    mask = (np.uint64(1) << np.uint64(count)) - np.uint64(1)
+    for row in range(len(words)):
+        words[row] = words[row] << np.uint64(count) | values[row] >> np.uint64(lowest) & mask
+
+
+@leaf_kernel
+def _number_ties(words: Vector, row_bits: int, tied: Vector) -> int:
+    """List the sorted words that share their key, and put their ties' numbers in `words`."""
+    count, tie, continues = 0, -1, False
+    for at in range(len(words)):
+        ties_next = at + 1 < len(words) and (words[at] ^ words[at + 1]) >> np.uint64(row_bits) == 0
+        tie += ties_next and not continues
+        words[count], tied[count] = max(tie, 0), at
+        count += ties_next or continues
+        continues = ties_next
+    return count
+
+
 def _digits(column: pa.Array, descending: bool, nulls_first: bool) -> Iterator[tuple[Vector, int]]:
-    """Unsigned values and their width in bits, the less significant first."""
+    """Unsigned values and their width in bits, the more significant first."""
     if column.null_count == len(column):
         return
     valid = cols.validity(column)
     values = _ordered_integers(column)
     if valid is not None:
+        yield (valid if nulls_first else ~valid).astype(np.uint64), 1
         values = np.where(valid, values, values[valid.argmax()])
     digit, top = reduced(values)
     yield np.uint64(top) - digit if descending else digit, top.bit_length()
-    if valid is not None:
-        yield (valid if nulls_first else ~valid).astype(np.uint64), 1
-
-
-def _words(digits: Iterator[tuple[Vector, int]], row_bits: int) -> Iterator[Vector]:
-    """The digits' bits, packed above room for a row number."""
-    word, used = None, row_bits
-    for digit, bits in digits:
-        while bits:
-            rest = digit >> np.uint64(64 - used) if used + bits > 64 else digit
-            digit <<= np.uint64(used)
-            word = digit if word is None else np.bitwise_or(word, digit, out=word)
-            taken = min(bits, 64 - used)
-            digit, bits, used = rest, bits - taken, used + taken
-            if used == 64:
-                yield word
-                word, used = None, row_bits
-    if word is not None:
-        yield word
 
 
 def ranks(column: pa.Array) -> Vector:

@@ -8,7 +8,7 @@ import pytest
 from support import AWKWARD_VALUES, random_values
 
 from segments import columns
-from segments.conditions import Range, Within
+from segments.conditions import ALWAYS, Range, Within
 from segments.errors import Error
 from segments.metadata import SegmentFile, StoredColumn
 from segments.packing import BLOCK_ROWS
@@ -132,6 +132,14 @@ def rows_left(store, file, kind, condition):
         for start, stop, picked in row_ranges(segment, range(file.rows), condition, stored)
         for row in (range(start, stop) if picked is None else start + picked)
     ]
+
+
+def test_wide_rows_are_read_a_few_at_a_time(tmp_path):
+    wide = columns.from_values([f"{row:0992}" for row in range(1000)], VARCHAR)
+    store, file = written(tmp_path, [(VARCHAR, wide)])
+    stored = {"c": StoredColumn(0, "c", VARCHAR)}
+    found = row_ranges(Segment.open(store, file), range(1000), ALWAYS, stored, max_bytes=400_000)
+    assert list(found) == [(0, 400, None), (400, 800, None), (800, 1000, None)]
 
 
 def test_zone_maps_leave_one_block(tmp_path):

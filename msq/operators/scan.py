@@ -20,9 +20,13 @@ from segments.segment.reader import Segment
 from segments.segment.selection import row_ranges
 from segments.types import VARCHAR
 
+_MIN_BATCH_BYTES = 2 << 20
+_MAX_BATCH_BYTES = 64 << 20
+
 
 def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
     row_filter = RowFilter(scan.predicate, (field.name for field in scan.fields), task)
+    batch_bytes = min(max(task.budget // 8, _MIN_BATCH_BYTES), _MAX_BATCH_BYTES)
     reads = {read.column.name: read for read in scan.reads}
 
     def read(start: int, stop: int, name: str, picked: Vector | None) -> pa.Array:
@@ -41,7 +45,7 @@ def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
     for piece in scan.pieces:
         segment = Segment.open(scan.store, piece)
         condition, columns = subcolumns.locate(segment, scan.condition, scan.columns)
-        for start, stop, picked in row_ranges(segment, piece.rows, condition, columns):
+        for start, stop, picked in row_ranges(segment, piece.rows, condition, columns, batch_bytes):
             task.check_canceled()
             if batch := row_filter.apply(partial(read, start, stop), stop - start, picked):
                 yield batch

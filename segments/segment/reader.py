@@ -102,6 +102,11 @@ class Segment:
             self._decoded.columns[column_id] = msgspec.msgpack.decode(raw, type=fmt.Stored)
         return self._decoded.columns.get(column_id)
 
+    def bytes_per_row(self, column_id: int) -> float:
+        """About how much a column takes once it is decoded."""
+        stored = self.stored(column_id)
+        return _decoded_bytes(stored.column, self.rows) / self.rows if stored else 0
+
     def read(
         self,
         column_id: int,
@@ -267,6 +272,16 @@ class Segment:
             data[chunk * fmt.CHUNK_BYTES :][: len(piece)] = piece
         column = cols.from_text_parts(offsets, data)
         return column if picked is None else cols.take(column, picked)
+
+
+def _decoded_bytes(encoded: fmt.Encoded, rows: int) -> int:
+    match encoded.values:
+        case fmt.Texts(lengths):
+            return 8 * rows + lengths.starts[-1]
+        case fmt.Lists(lengths, elements):
+            return 8 * rows + _decoded_bytes(elements, lengths.starts[-1])
+        case _:
+            return 8 * rows
 
 
 def _corrupt(path: str, reason: str) -> Error:

@@ -22,12 +22,20 @@ if TYPE_CHECKING:
     from pyroaring import BitMap
 
 _MAX_BITMAPS = 256
+_MIN_ROWS = 16
 
 
 def row_ranges(
-    segment: Segment, rows: range, condition: Condition, columns: Mapping[str, StoredColumn]
+    segment: Segment,
+    rows: range,
+    condition: Condition,
+    columns: Mapping[str, StoredColumn],
+    max_bytes: int = 1 << 62,
 ) -> Iterator[tuple[int, int, Vector | None]]:
-    """A start, a stop and the picked rows, if not all, for each page that may hold a match."""
+    """A start, a stop and the picked rows, if not all, for each page that may hold a match.
+
+    A page of wide rows comes in several ranges, of about `max_bytes` each.
+    """
 
     def zones_of(name: str) -> Zones | None:
         return segment.zones(columns[name].id, columns[name].type) if name in columns else None
@@ -41,9 +49,10 @@ def row_ranges(
         if bitmap is not None:
             candidates = np.frombuffer(bitmap.to_array(), np.uint32).astype(np.int64)
     kept = kept[(kept >= rows.start // BLOCK_ROWS) & (kept * BLOCK_ROWS < rows.stop)]
-    for _, (first, *others) in groupby(kept.tolist(), lambda block: block // fmt.PAGE_BLOCKS):
-        start = max(first * BLOCK_ROWS, rows.start)
-        stop = min((max(others, default=first) + 1) * BLOCK_ROWS, rows.stop)
+    row_bytes = sum(segment.bytes_per_row(column.id) for column in columns.values())
+    for start, stop in _ranges(
+        kept.tolist(), rows, max(int(max_bytes / (row_bytes or 1)), _MIN_ROWS)
+    ):
         if candidates is None:
             yield start, stop, None
             continue
@@ -51,6 +60,13 @@ def row_ranges(
         if len(picked):
             first, last = int(picked[0]), int(picked[-1])
             yield first, last + 1, None if last - first < len(picked) else picked - first
+
+
+def _ranges(blocks: list[int], rows: range, most_rows: int) -> Iterator[tuple[int, int]]:
+    for _, (first, *others) in groupby(blocks, lambda block: block // fmt.PAGE_BLOCKS):
+        stop = min((max(others, default=first) + 1) * BLOCK_ROWS, rows.stop)
+        for start in range(max(first * BLOCK_ROWS, rows.start), stop, most_rows):
+            yield start, min(start + most_rows, stop)
 
 
 def _candidates(

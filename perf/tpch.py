@@ -13,9 +13,8 @@ QUERIES = dict(
 def load(db, duckdb, folder):
     """Both engines hold the rows in the generator's order."""
     for path in sorted(folder.glob("*.parquet")):
-        db.sql(
-            f"REPLACE INTO {path.stem} OVERWRITE ALL SELECT * FROM {parquet(path)} PARTITIONED BY ALL"
-        )
+        query = f"SELECT * FROM {parquet(path)}"
+        db.sql(f"REPLACE INTO {path.stem} OVERWRITE ALL {query} PARTITIONED BY ALL")
         duckdb.execute(f"CREATE TABLE {path.stem} AS FROM '{path}'")
     duckdb.execute("CHECKPOINT")
 

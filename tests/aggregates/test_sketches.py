@@ -195,6 +195,7 @@ def test_quantile_sketches_of_any_k_merge(db, k):
             fed(ds.quantiles_doubles_sketch(2), [np.arange(9.0)]).serialize(),
         ),
     ],
+    ids=lambda value: value if isinstance(value, str) else f"{len(value)} bytes",
 )
 def test_a_cut_or_foreign_sketch_is_refused(db, kind, use, whole):
     for blob in (

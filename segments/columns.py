@@ -13,12 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from segments.kernel import Vector, copy_bytes, copy_eight, leaf_kernel, prefetch
+from segments.numbering import TextNumbering
 from segments.types import SqlType, Value
 
 _T = TypeVar("_T")
 Flags: TypeAlias = Vector | pa.Buffer  # A bool for each row, or Arrow's bitmap of them.
 
 DICTIONARY = pa.dictionary(pa.int32(), pa.large_string())
+_MAX_DICTIONARY_GROWTH = 2  # Values for each row, past which merging costs more than decoding.
 _NO_BYTES = pa.py_buffer(b"")
 _EVERY_ROW = np.frombuffer(b"", bool)
 _FIRST_EIGHT = np.arange(8)
@@ -365,17 +367,23 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
     if not all(map(is_dictionary, columns)):
         return pa.concat_arrays([decoded(column) for column in columns])
     dictionaries: list[pa.Array] = []
-    codes, shift = [], 0
+    owners = []
     for column in columns:
         if not dictionaries or identity(dictionaries[-1]) != identity(column.dictionary):
-            shift += len(dictionaries[-1]) if dictionaries else 0
             dictionaries.append(column.dictionary)
-        codes.append((column.indices, shift))
-    if len(dictionaries) > 1 and shift + len(dictionaries[-1]) > sum(map(len, columns)):
+        owners.append(len(dictionaries) - 1)
+    if len(dictionaries) == 1:
+        indices = pa.concat_arrays([column.indices for column in columns])
+        return pa.DictionaryArray.from_arrays(indices, dictionaries[0], safe=False)
+    starts = offsets_from(np.array([len(dictionary) for dictionary in dictionaries])).tolist()
+    if starts[-1] > _MAX_DICTIONARY_GROWTH * sum(map(len, columns)):
         return pa.concat_arrays([decoded(column) for column in columns])
-    indices = pa.concat_arrays([_shifted(piece, by) for piece, by in codes])
-    return pa.DictionaryArray.from_arrays(indices, concat(dictionaries), safe=False)
-
-
-def _shifted(codes: pa.Array, by: int) -> pa.Array:
-    return from_numbers(numbers(codes) + by, codes.type, validity(codes)) if by else codes
+    # Merged, or the dictionary would grow with each concatenation until it was of no use.
+    values = pa.concat_arrays(dictionaries)
+    merged = TextNumbering(*text_parts(values))
+    recoded = [
+        from_numbers(by_code(merged.ids[starts[at] : starts[at + 1]], c), pa.int32(), validity(c))
+        for c, at in zip(columns, owners, strict=True)
+    ]
+    dictionary = take(values, merged.first_rows)
+    return pa.DictionaryArray.from_arrays(pa.concat_arrays(recoded), dictionary, safe=False)

@@ -34,6 +34,14 @@ T = TypeVar("T")
 
 _CLOSE_SECONDS = 10
 _SIDE_CALLS = "side"  # A group of threads that answers while a task runs.
+# Arrow, NumPy and every thread reuse each other's memory, where each would keep its own. That
+# halves a worker's size, and can only be chosen as a process starts.
+_ONE_HEAP = {
+    "env_vars": {
+        "ARROW_DEFAULT_MEMORY_POOL": "system",
+        "GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.malloc.mmap_max=0:glibc.malloc.hugetlb=1",
+    }
+}
 
 
 def _enter_actor() -> None:
@@ -104,7 +112,8 @@ class ActorPool:
 
     def release(self, statement_id: str) -> None:
         for actor in self.workers:
-            _on_side(actor.release).remote(statement_id)
+            # Not retried: Ray would report each one that is still under way when the actors end.
+            actor.release.options(concurrency_group=_SIDE_CALLS).remote(statement_id)
 
 
 def _call(actor: Any, method: str, argument: object, lost: Callable[[str], Exception]) -> Future[T]:
@@ -168,7 +177,9 @@ class RayEngine:
             for node, (count, memory) in cores.items():
                 if core < count:
                     name = _worker_name(pool_id, node, core)
-                    self._workers[name] = _spawn(Worker, node, 1, name=name).remote(pool_id)
+                    self._workers[name] = _spawn(
+                        Worker, node, 1, name=name, runtime_env=_ONE_HEAP
+                    ).remote(pool_id)
                     budgets.append(default_budget(int(memory), count))
         capacity = Capacity(len(budgets), min(budgets), shares_memory=False)
         self.pool = ActorPool(pool_id, tuple(self._workers), capacity)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from msq.plan.runs import RunFile
 from segments.batch import Batch, LazyColumns
+from segments.kernel import Vector
 from segments.segment.encoder import Encoder, Output
 from segments.segment.format import Stored
 from segments.segment.reader import Segment
@@ -24,14 +28,27 @@ def write_run(batch: Batch, file: BinaryIO, node: str) -> RunFile:
     return RunFile(node, file.name, start, output.size, batch.rows, tuple(batch.columns))
 
 
-def open_run(run: RunFile) -> Callable[[int, int], Batch]:
-    """A function that gives a range of the rows, whose columns are decoded on demand.
+@dataclass(frozen=True, slots=True)
+class _RunBytes:
+    """Read, not mapped: a task takes a little of very many runs, and would keep it all resident."""
 
-    Each run has a mapping of its own, so that its pages are let go when its rows are.
-    """
-    with pa.memory_map(run.path) as file:
-        file.seek(run.offset)
-        segment = Segment(file.read_buffer(run.size), run.path)
+    run: RunFile
+
+    def __len__(self) -> int:
+        return self.run.size
+
+    def __getitem__(self, span: slice) -> Vector:
+        descriptor = os.open(self.run.path, os.O_RDONLY)
+        try:
+            data = os.pread(descriptor, span.stop - span.start, self.run.offset + span.start)
+        finally:
+            os.close(descriptor)
+        return np.frombuffer(data, np.uint8)
+
+
+def open_run(run: RunFile) -> Callable[[int, int], Batch]:
+    """A function that gives a range of the rows, whose columns are decoded on demand."""
+    segment = Segment(_RunBytes(run), run.path)
     ids = {name: column_id for column_id, name in enumerate(run.names)}
 
     def rows(start: int, stop: int) -> Batch:

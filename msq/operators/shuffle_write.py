@@ -34,6 +34,7 @@ from segments.types import BIGINT, DATE, TIMESTAMP, VARCHAR, SqlType
 
 _GATHERED_RUN_ROWS = BATCH_ROWS * 3 // 4  # A batch of about the usual size needs no copying.
 _SORTED_RUN_ROWS = BATCH_ROWS * 5 // 2  # Every partition pays for its slice of every run.
+_FEW_RUNS = 48
 _SAMPLES_PER_PARTITION = 4096
 _MAX_LISTED_KEYS = 128
 
@@ -43,6 +44,8 @@ def write_runs(
 ) -> None:
     """Add runs to `output`. They go to a scratch file once they pass `inline` bytes."""
     rows = _GATHERED_RUN_ROWS if isinstance(exchange, Gather) else _SORTED_RUN_ROWS
+    if isinstance(exchange, RangeShuffle):
+        rows = max(rows, exchange.expected_rows // _FEW_RUNS)
     with ExitStack() as opened:
         file = None
         for pieces in groups_of(batches, rows, task.budget / 8):

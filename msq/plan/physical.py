@@ -215,6 +215,7 @@ class RangeShuffle:
     keys: tuple[SortKey, ...]  # Of columns.
     partition_rows: int
     partition_bytes: int
+    expected_rows: int = 0  # Of the whole stage.
 
 
 @dataclass(frozen=True, slots=True)

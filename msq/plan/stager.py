@@ -73,10 +73,9 @@ class Stager:
         self._shared.clear()
         keys = tuple(SortKey(key) for key in (CHUNK, *(sink.cluster_keys or sink.sort_keys)))
         smallest = max(sink.rows_per_segment, self.sizing.load_task_rows(0))
+        shuffle = RangeShuffle(keys, smallest, MAX_SEGMENT_COLUMN_BYTES, estimate(plan).rows)
         chunked = self.flow(plan).then(AssignChunks(sink), (*plan.fields, CHUNK))
-        output = self._stages.run(
-            chunked, RangeShuffle(keys, smallest, MAX_SEGMENT_COLUMN_BYTES), plan
-        )
+        output = self._stages.run(chunked, shuffle, plan)
         task_rows = self.sizing.load_task_rows(output.rows)
         parts = segment_partitions(output, keys, sink.rows_per_segment, task_rows)
         if output.tasks and not parts:

@@ -29,6 +29,14 @@ _EVERY_ROW = np.empty(0, np.int64)
 _DENSE_SHARE = 0.5  # From here, unpacking every row is quicker than finding the picked ones.
 
 
+class Content(Protocol):
+    """A file's bytes: a mapping of it, or something that reads each range when it is asked."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, span: slice, /) -> Vector: ...
+
+
 class Located(Protocol):
     @property
     def path(self) -> str: ...
@@ -54,9 +62,9 @@ def _decoded_parts(path: str, footer_checksum: int) -> _DecodedParts:
 class Segment:
     """Rows are named by a range and, optionally, ascending offsets into it that are `picked`."""
 
-    def __init__(self, content: pa.Buffer, path: str, remember: bool = False) -> None:
+    def __init__(self, content: Content, path: str, remember: bool = False) -> None:
         self.path = path
-        self._bytes = np.frombuffer(content, np.uint8)
+        self._bytes = content
         footer = self._footer_extent()
         self._decoded = _decoded_parts(path, footer.checksum) if remember else _DecodedParts()
         if self._decoded.footer is None:
@@ -73,12 +81,14 @@ class Segment:
             content = opened.read_buffer()
         if content.size != file.size:
             raise _corrupt(file.path, f"it has {content.size} bytes, not {file.size}")
-        return Segment(content, file.path, remember=True)
+        return Segment(np.frombuffer(content, np.uint8), file.path, remember=True)
 
     def _footer_extent(self) -> fmt.Extent:
         end = len(self._bytes) - fmt.TRAILER.size
-        size, checksum, version, magic = fmt.TRAILER.unpack(self._bytes[end:].data)
-        if not magic == fmt.MAGIC == self._bytes[: len(magic)].tobytes() or size > end:
+        size, checksum, version, magic = fmt.TRAILER.unpack(
+            self._bytes[end : len(self._bytes)].data
+        )
+        if not magic == fmt.MAGIC == self._bytes[0 : len(magic)].tobytes() or size > end:
             raise _corrupt(self.path, "it is not a segment file")
         if version != fmt.FORMAT_VERSION:
             raise Error(

@@ -24,6 +24,7 @@ from segments.types import MULTI_VALUE, VARCHAR, SqlType
 _LZ4_TRIAL_BYTES = 4096
 _RARE_SHARE = 16  # Reading all codes is as fast as a bitmap for a value in over 1 row of 16.
 _MIN_ROWS_PER_BITMAP = 64
+_MAX_RUN_SPREAD = 64  # Rows that lie further apart are not worth searching for runs.
 
 
 class SegmentWriter(Output):
@@ -127,11 +128,16 @@ def _bitmaps(
         return None
     from pyroaring import BitMap
 
-    at = np.flatnonzero(rare[codes] if valid is None else rare[codes] & valid)
-    at = at[order_by_code(codes[at], count)[0]]
-    rows = (at if owners is None else owners[at]).astype(np.uint32)
-    bitmaps = [
-        BitMap(array.array("I", rows[start:end].tobytes())).serialize() if end > start else b""
-        for start, end in pairwise(cols.offsets_from(counts * rare).tolist())
-    ]
-    return pa.array(bitmaps, pa.large_binary())
+    if valid is None and rare.all():
+        at = order_by_code(codes, count)[0]
+    else:
+        at = np.flatnonzero(rare[codes] if valid is None else rare[codes] & valid)
+        at = at[order_by_code(codes[at], count)[0]]
+    rows = array.array("I", (at if owners is None else owners[at]).astype(np.uint32).tobytes())
+
+    def serialised(start: int, end: int) -> bytes:
+        may_hold_runs = rows[end - 1] - rows[start] < _MAX_RUN_SPREAD * (end - start)
+        return BitMap(rows[start:end], optimize=may_hold_runs).serialize()
+
+    spans = pairwise(cols.offsets_from(counts * rare).tolist())
+    return pa.array([serialised(a, b) if b > a else b"" for a, b in spans], pa.large_binary())

@@ -30,7 +30,9 @@ class Result:
 
     @staticmethod
     def of(reply: Reply, batches: Sequence[Batch], zone: str) -> Result:
-        return Result(reply.report, reply.names, reply.fields, batches, zone)
+        # Decoded now, because the files that the rows lie in are about to be released.
+        rows = [batch.select(field.name for field in reply.fields) for batch in batches]
+        return Result(reply.report, reply.names, reply.fields, rows, zone)
 
     def __repr__(self) -> str:
         return f"<msq.Result: {self.row_count:,} rows of ({', '.join(self.names)})>"

@@ -89,10 +89,10 @@ class _Session(requests.Session):
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         """Like the password, the user's headers do not follow a redirect to another host."""
-        if self.should_strip_auth(response.request.url, prepared_request.url):  # type: ignore[no-untyped-call]
+        if self.should_strip_auth(response.request.url, prepared_request.url):
             for name in self._private_headers:
                 prepared_request.headers.pop(name, None)
-        super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
+        super().rebuild_auth(prepared_request, response)
 
     def fetch(self, address: str, uri: str, span: tuple[int, int] | None) -> requests.Response:
         headers = {**self._private_headers, "Accept-Encoding": "identity"}

@@ -44,6 +44,8 @@ def setting_of(statement: Syntax) -> tuple[str, object] | None:
 def _statement(cursor: Cursor) -> Parsed:
     if word_of(cursor.peek()) in _QUERY_STARTS:
         return syntax.Query(parse_query(cursor.until()))
+    if cursor.sees("TRUNCATE"):
+        raise unsupported(cursor.peek(), "TRUNCATE", "Use DELETE FROM with no WHERE.")
     return _STATEMENTS[cursor.expect("SELECT", *_STATEMENTS, what="a statement")](cursor)
 
 
@@ -203,7 +205,10 @@ def _assignments(cursor: Cursor, target: syntax.Target, end: str) -> syntax.Assi
 
 def _delete(cursor: Cursor) -> Parsed:
     cursor.expect("FROM")
-    return syntax.Change(_target(cursor), [], _where(cursor))
+    target = _target(cursor)
+    if cursor.sees("USING"):
+        raise unsupported(cursor.peek(), "DELETE ... USING", "Use WHERE EXISTS, or MERGE.")
+    return syntax.Change(target, [], _where(cursor))
 
 
 def _update(cursor: Cursor) -> Parsed:

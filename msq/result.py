@@ -31,7 +31,7 @@ class Result:
     @staticmethod
     def of(reply: Reply, batches: Sequence[Batch], zone: str) -> Result:
         # Decoded now, because the files that the rows lie in are about to be released.
-        rows = [batch.select(field.name for field in reply.fields) for batch in batches]
+        rows = [batch.materialized() for batch in batches]
         return Result(reply.report, reply.names, reply.fields, rows, zone)
 
     def __repr__(self) -> str:

@@ -69,6 +69,10 @@ class Batch:
     def select(self, names: Iterable[str]) -> Batch:
         return Batch({name: self.columns[name] for name in names}, self.rows)
 
+    def materialized(self) -> Batch:
+        """With any lazy columns made, so that it can outlive what they are made from."""
+        return self.select(self.columns)
+
     def with_columns(self, added: Mapping[str, pa.Array]) -> Batch:
         return Batch({**self.columns, **added}, self.rows)
 

@@ -19,7 +19,6 @@ from segments.types import SqlType, Value
 _T = TypeVar("_T")
 Flags: TypeAlias = Vector | pa.Buffer  # A bool for each row, or Arrow's bitmap of them.
 
-DICTIONARY = pa.dictionary(pa.int32(), pa.large_string())
 _MAX_DICTIONARY_GROWTH = 2  # Values for each row, past which merging costs more than decoding.
 _NO_BYTES = pa.py_buffer(b"")
 _EVERY_ROW = np.frombuffer(b"", bool)

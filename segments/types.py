@@ -72,6 +72,13 @@ _NAMES_BY_ARROW_TYPE = {
 }
 
 
+def order_key(value: Value) -> tuple[object, ...]:
+    """A key under which Python compares values of one type in that total order."""
+    if isinstance(value, tuple):
+        return 1, tuple(map(order_key, value))
+    return (0,) if value is None else (2,) if value != value else (1, value)
+
+
 def array_of(element: SqlType) -> SqlType:
     return SqlType("ARRAY", element)
 

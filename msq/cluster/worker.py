@@ -84,8 +84,7 @@ class Worker:
     def read(self, runs: Sequence[tuple[int, Run]], share: Share) -> list[Batch]:
         """Serve a share of this node's runs to another node."""
         with explained():
-            shares = (share_of(run, number, share) for number, run in runs)
-            return [batch.select(batch.columns) for batch in shares]
+            return [share_of(run, number, share).materialized() for number, run in runs]
 
     def fetch(self, node: str, runs: Sequence[tuple[int, Run]], share: Share) -> list[Batch]:
         """Ask the node that holds the runs. A worker with no peers holds them all."""

@@ -16,7 +16,7 @@ from msq.plan.physical import BUCKET, Cut, RunInput, Share
 from msq.plan.runs import Run, RunFile
 from segments import columns as cols
 from segments.batch import Batch
-from segments.types import Value
+from segments.types import Value, order_key
 
 
 def read_runs(source: RunInput, task: TaskContext) -> Iterator[Batch]:
@@ -77,21 +77,15 @@ def share_of(run: Run, number: int, share: Share) -> Batch:
 
 def _side_of(column: pa.Array, key: SortKey, value: Value) -> Callable[[int], int]:
     """A function that says whether a row sorts before (-1), with (0) or after (1) the value."""
-    target = _comparable(value)
+    target = order_key(value)
     plain = cols.is_fixed_width(column) and not column.null_count
     numbers = cols.numbers(column) if plain else None
 
     def side(row: int) -> int:
         found = cols.to_values(column.slice(row, 1))[0] if numbers is None else numbers.item(row)
-        mine = _comparable(found)
+        mine = order_key(found)
         sign = (mine > target) - (mine < target)
         reverse = not key.nulls_first if found is None or value is None else key.descending
         return -sign if reverse else sign
 
     return side
-
-
-def _comparable(value: Value) -> tuple[object, ...]:
-    if isinstance(value, tuple):
-        return 1, tuple(map(_comparable, value))
-    return (0,) if value is None else (2,) if value != value else (1, value)

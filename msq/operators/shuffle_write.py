@@ -62,7 +62,7 @@ def write_runs(
                 case Gather():
                     run = Batch.concat(pieces)
             if (inline := inline - size) >= 0:
-                output.runs.append(Run(run.select(run.columns), run.rows, size))
+                output.runs.append(Run(run.materialized(), run.rows, size))
             else:
                 file = file or opened.enter_context(open(task.new_file(), "xb"))
                 output.runs.append(Run(write_run(run, file, task.node), run.rows, size))

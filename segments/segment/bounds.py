@@ -12,7 +12,7 @@ from segments.metadata import ColumnStats
 from segments.packing import BLOCK_ROWS, divide, highs
 from segments.segment import format as fmt
 from segments.sorting import extreme_texts
-from segments.types import FLOAT, MULTI_VALUE, VARCHAR, SqlType, Value
+from segments.types import FLOAT, MULTI_VALUE, VARCHAR, SqlType, Value, order_key
 
 _MAX_BOUND_LENGTH = 128
 _SURROGATES = range(0xD800, 0xE000)
@@ -94,11 +94,7 @@ def _bounds(
     if blocks is None:
         return None, None
     lows, tops = (cols.to_values(end) for end in blocks)
-    low, high = min(lows, key=_nan_last), None if None in tops else max(tops, key=_nan_last)
+    low, high = min(lows, key=order_key), None if None in tops else max(tops, key=order_key)
     if isinstance(low, str):
         return low[:_MAX_BOUND_LENGTH], _short_above(high) if isinstance(high, str) else None
     return low, high
-
-
-def _nan_last(value: Value) -> tuple[bool, Value]:
-    return value != value, value

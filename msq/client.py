@@ -18,6 +18,7 @@ from msq.cluster import ray_runtime
 from msq.cluster.controller import Reply, Request
 from msq.cluster.engine import Engine, LocalEngine
 from msq.cluster.faults import NeedsCluster, allow_deep_plans, explained
+from msq.environment import Environment
 from msq.report import Report, StageReport
 from msq.result import Result
 from msq.settings import Settings
@@ -114,8 +115,8 @@ class Connection:
                 raise Error("InvalidInput", message)
         for statement, settings in steps:
             own, values = values[: statement.parameter_count], values[statement.parameter_count :]
-            now = time.time_ns() // 1000
-            request = Request(uuid.uuid4().hex, statement, settings, own, _working_directory(), now)
+            now, environment = time.time_ns() // 1000, Environment(_working_directory())
+            request = Request(uuid.uuid4().hex, statement, settings, own, environment, now)
             yield self._run(request, progress)
 
     def _steps(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -10,6 +10,7 @@ class StageReport:
     number: int
     title: str
     tasks: int
+    inputs: tuple[int, ...] = ()  # The stages that it reads.
     tasks_done: int = 0
     rows: int = 0  # That the stage gave out.
     bytes: int = 0
@@ -17,6 +18,8 @@ class StageReport:
     skew: float = 1.0  # The slowest task's time over the mean.
     spilled_bytes: int = 0  # Written to scratch files for want of memory.
     nodes: int = 0  # How many ran its tasks.
+    reruns: int = 0  # Attempts beyond the first, after a loss or as a straggler's backup.
+    network_bytes: int = 0  # That its tasks fetched from other nodes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,3 +36,4 @@ class Report:
     message: str = ""  # What a statement other than a query has done, in words.
     dry_run: bool = False  # If so, the counts are of what would have changed.
     warnings: tuple[str, ...] = ()
+    segment_paths: tuple[str, ...] = field(default=(), repr=False)  # Of the segments read.

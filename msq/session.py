@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from msq.environment import Environment
 from msq.plan.expr import Column
 from msq.plan.nodes import Plan
 from msq.plan.sinks import SegmentSink, TaskSink
@@ -28,7 +29,7 @@ class Session:
     settings: Settings
     statement_id: str
     now: int  # Microseconds; frozen, so that a rerun gives the same rows.
-    directory: str  # The client's working directory, which relative paths start from.
+    environment: Environment
     parameters: Sequence[object] = ()
     # Types that an earlier try found too narrow, by external source, then by column.
     widened: dict[str, dict[str, SqlType]] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from ingest.errors import NeedsWiderTypes
 from msq.cluster.faults import allow_deep_plans, explained
 from msq.cluster.pool import Pool
 from msq.cluster.runner import PlanRunner
+from msq.environment import Environment
 from msq.plan import explain
 from msq.plan.expr import Column
 from msq.plan.nodes import Fields
@@ -37,7 +38,7 @@ class Request:
     text: StatementText
     settings: Settings
     parameters: Sequence[object]
-    directory: str
+    environment: Environment
     now: int
     max_values: int | None = None  # That scans may read before `NeedsCluster` is raised.
 
@@ -100,7 +101,7 @@ class Controller:
             request.settings,
             try_id,
             request.now,
-            request.directory,
+            request.environment,
             request.parameters,
             widened,
         )
@@ -121,6 +122,7 @@ class Controller:
             rows_rejected=sum(batch.rows for batch in runner.rejects()),
             segments_total=sum(runner.scans.segments_in.values()),
             segments_read=len(runner.scans.segments_read),
+            segment_paths=tuple(runner.scans.segments_read),
             stages=tuple(runner.reports),
             seconds=time.perf_counter() - started,
             warnings=runner.warnings(),

@@ -86,7 +86,9 @@ class PlanRunner:
 
     def _begin(self, stage: Stage) -> None:
         self.stages.append(stage)
-        self.reports.append(StageReport(stage.number, explain.title(stage), len(stage.work)))
+        self.reports.append(
+            StageReport(stage.number, explain.title(stage), len(stage.work), stage.inputs)
+        )
 
     def _pretend(self, stage: Stage, plan: Plan) -> StageOutput:
         self._begin(stage)

@@ -47,7 +47,10 @@ def reading(output: StageOutput, tasks: int = 1) -> Flow:
     shares = split_runs(output.runs, tasks)
     label = f"read stage {output.number}"
     return Flow(
-        tuple(Pipeline(label, RunInput(runs, output.fields)) for runs in shares), output.fields
+        tuple(
+            Pipeline(label, RunInput(runs, output.fields, None, output.number)) for runs in shares
+        ),
+        output.fields,
     )
 
 

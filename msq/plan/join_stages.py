@@ -108,7 +108,7 @@ class JoinStager:
             output = stages.run(probe, Gather(), join.left)
             probe = reading(output) if join.kind in KEEPS_RIGHT else stages.spread(output)
         shared = build.number if self._fits(build) else None
-        side = _build_side(join, RunInput(build.runs, build.fields), shared)
+        side = _build_side(join, RunInput.of(build), shared)
         step = HashJoin(detached(join), side, fields, f"broadcast of stage {build.number}")
         return replace(probe.then(step, fields), table_bytes=probe.table_bytes + size)
 
@@ -130,14 +130,14 @@ class JoinStager:
             portion = build_bytes / max(build.bytes, 1)
             table = Estimate(int(portion * build.rows), int(portion * _table_bytes(build)))
             parts = min(sizing.parts(table), len(buckets)) if table.bytes > 2 * sizing.room else 1
-            side = _build_side(node, RunInput(build.runs, build.fields, buckets), parts=parts)
+            side = _build_side(node, RunInput.of(build, buckets), parts=parts)
             step = HashJoin(node, side, fields, f"shuffle with stage {build.number}")
             # A hot key's probe rows are shared out, and each share meets all of its build rows.
             hot = join.kind not in KEEPS_RIGHT and len(buckets) == 1
             shares = split_runs(probe.runs, math.ceil(probe_bytes / fair_share) if hot else 1)
             weight = float(probe_bytes / len(shares) + build_bytes)
             for runs in shares:
-                rows = RunInput(runs, probe.fields, buckets)
+                rows = RunInput(runs, probe.fields, buckets, probe.number)
                 yield Pipeline(f"read stage {probe.number}", rows, (step,), weight)
 
 

@@ -22,7 +22,7 @@ from msq.plan.nodes import (
     Values,
     Window,
 )
-from msq.plan.runs import Run
+from msq.plan.runs import Run, StageOutput
 from msq.plan.sinks import SegmentSink, TaskSink
 from segments.conditions import Condition
 from segments.metadata import StoredColumn
@@ -91,6 +91,11 @@ class RunInput:
     runs: tuple[Run, ...]
     fields: Fields
     share: Share = None
+    stage: int | None = None  # None if the task itself has spilled the runs.
+
+    @staticmethod
+    def of(output: StageOutput, share: Share = None) -> RunInput:
+        return RunInput(output.runs, output.fields, share, output.number)
 
 
 Input: TypeAlias = SegmentInput | FileInput | RunInput | Values | Series
@@ -176,6 +181,12 @@ class Pipeline:
     weight: float = 0  # Its bytes, where a hot key can make tasks uneven. The heavy start first.
 
 
+def run_inputs_of(pipeline: Pipeline) -> Iterator[RunInput]:
+    if isinstance(pipeline.input, RunInput):
+        yield pipeline.input
+    yield from (step.build.rows for step in pipeline.steps if isinstance(step, HashJoin))
+
+
 def key_filter_of(term: Expr) -> tuple[FilterId, Expr] | None:
     """The filter and the key, if a term of a predicate is a `KEY_FILTER` call."""
     match term:
@@ -242,3 +253,10 @@ class Stage:
     work: tuple[Work, ...]
     fields: Fields
     key_filters: dict[FilterId, KeyFilter]  # Those that its predicates use.
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        """The stages that it reads."""
+        read = [key_filter.rows for key_filter in self.key_filters.values()]
+        read += (rows for work in self.work for rows in run_inputs_of(work.pipeline))
+        return tuple(sorted({rows.stage for rows in read if rows.stage is not None}))

@@ -197,5 +197,5 @@ def _projected(flow: Flow, fields: Fields, exprs: Sequence[Expr] | None = None) 
 
 def _shares(output: StageOutput, shares: Sequence[Share]) -> Flow:
     label = f"read stage {output.number}"
-    inputs = (RunInput(output.runs, output.fields, share) for share in shares)
+    inputs = (RunInput.of(output, share) for share in shares)
     return Flow(tuple(Pipeline(label, part) for part in inputs), output.fields)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import reduce
 from itertools import count
 from operator import or_
@@ -57,6 +58,6 @@ class Stages:
         name = (output.number, at)
         fields = tuple(field for field in output.fields if field.name in columns_in(key))
         known = (task.key_summaries[at] for task in output.tasks if task.key_summaries)
-        self._key_filters[name] = KeyFilter(name, RunInput(output.runs, fields), key)
+        self._key_filters[name] = KeyFilter(name, replace(RunInput.of(output), fields=fields), key)
         self.key_summaries[name] = reduce(or_, known, KeySummary(known=bool(output.tasks)))
         return name

@@ -61,7 +61,9 @@ def bind_path(node: Node, context: Context) -> Relation:
     session = context.session
     zone = session.settings.sql_time_zone
     with Blame(node):
-        return _read(resolve_path(node.this, session.directory, session.widened, zone), session)
+        return _read(
+            resolve_path(node.this, session.environment.directory, session.widened, zone), session
+        )
 
 
 def _read(external: External, session: Session) -> Relation:
@@ -93,7 +95,7 @@ def values_of(node: Node, context: Context) -> dict[str, Value]:
 
 def _external(node: Node, declared: dict[str, SqlType] | None, context: Context) -> Relation:
     session, name = context.session, function_of(node)
-    rest = session.directory, session.widened, session.settings.sql_time_zone
+    rest = session.environment.directory, session.widened, session.settings.sql_time_zone
     if name != "EXTERN":
         values = values_of(node, context)
         external = resolve_function(name.lower(), values, _as_read(declared), *rest)

@@ -108,7 +108,7 @@ def _writer_for(statement: Export, session: Session) -> _DraftWriter:
         repeated = next(name for name in names if names.count(name) > 1)
         raise invalid(f'Two exported columns are named "{repeated}". Rename one with AS.')
     return _DraftWriter(
-        destinations.destination_of(kind, given, session.directory),
+        destinations.destination_of(kind, given, session.environment.directory),
         f"{destinations.DRAFTS}{uuid.uuid4().hex}",
         FileWriter(statement.format, names, statement.plan.fields, escape == "true"),
         session.settings.rows_per_page or _ROWS_PER_FILE,

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from support import load, rows
 
+from msq.environment import Environment
 from msq.functions import call
 from msq.plan.expr import Column, Literal, walk
 from msq.session import Session
@@ -113,7 +114,7 @@ def test_integer_columns_against_double_columns(db):
     ],
 )
 def test_the_column_is_not_cast(column, literal):
-    session = Session(None, Settings(), "id", 0, ".")
+    session = Session(None, Settings(), "id", 0, Environment("."))
     for name in [*OPERATORS, "IN"]:
         bound = call(name, [Column("c", column), literal], session)
         assert {part.type for part in walk(bound)} <= {column, BOOLEAN}

@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pytest
 
+from msq.environment import Environment
 from msq.functions import Evaluator, call, can_fail, cast, describe, strings
 from msq.plan.expr import Column, Literal
 from msq.session import Session
@@ -12,7 +13,7 @@ from segments.batch import Batch
 from segments.errors import Error
 from segments.types import BIGINT, DOUBLE, VARCHAR
 
-SESSION = Session(None, Settings(), "id", 0, ".")
+SESSION = Session(None, Settings(), "id", 0, Environment("."))
 TEXT, NUMBER = Column("text#1", VARCHAR), Column("number#2", BIGINT)
 
 

@@ -1,5 +1,6 @@
 """Plans without running them, and as text."""
 
+from msq.environment import Environment
 from msq.functions import describe
 from msq.plan import nodes
 from msq.plan.expr import TRUE
@@ -13,7 +14,9 @@ from segments.warehouse import Warehouse
 
 
 def bound(folder, sql, **context):
-    session = Session(Warehouse(folder), Settings().updated(context), "test", 0, str(folder))
+    session = Session(
+        Warehouse(folder), Settings().updated(context), "test", 0, Environment(str(folder))
+    )
     [text] = split_script(sql)
     return bind(parse(text), session).plan, session
 

@@ -7,6 +7,7 @@ import pytest
 from support import fails, rows
 
 from ingest.chunks import ALL_TIME, Grain
+from msq.environment import Environment
 from msq.plan.nodes import Join, JoinKind, Shared, nodes_in
 from msq.session import Session
 from msq.settings import Settings
@@ -24,7 +25,9 @@ ROWS = "FROM (VALUES (MILLIS_TO_TIMESTAMP(0), 'a', 1)) AS v (__time, k, n)"
 @pytest.fixture
 def bound(tmp_path):
     def bound(sql, **context):
-        session = Session(Warehouse(tmp_path), Settings().updated(context), "id", 0, str(tmp_path))
+        session = Session(
+            Warehouse(tmp_path), Settings().updated(context), "id", 0, Environment(str(tmp_path))
+        )
         return bind(parse(StatementText(sql)), session)
 
     return bound

@@ -35,6 +35,7 @@ class Store:
     """A local folder. Paths are relative to it, with `/` between their parts."""
 
     root: str
+    is_local = True  # Only the machines that mount it can see it.
 
     @staticmethod
     def at(location: str | os.PathLike[str]) -> Store:

@@ -2,6 +2,8 @@ import pytest
 
 import msq
 
+pytest_plugins = ["servers"]
+
 
 @pytest.fixture
 def db(tmp_path):

@@ -4,20 +4,19 @@ import io
 import os
 import re
 import threading
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import boto3
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from ingest_support import everything, extern, quoted
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.s3.models import s3_backends
+from servers import Bucket
 from support import fails, rows, value
 
 import msq
@@ -134,25 +133,6 @@ def test_a_page_that_changed_since_planning_is_refused(web):
     web.version = '"2"'
     with pytest.raises(msq.Error, match="changed while"):
         list(split.read(["n"], BadRows(0)))
-
-
-class Bucket:
-    def __init__(self, url):
-        self.name, self.url = f"b{uuid.uuid4().hex}", url
-        self.client = boto3.session.Session().client("s3", endpoint_url=url)
-        self.client.create_bucket(Bucket=self.name)
-
-    def put(self, key, data):
-        self.client.put_object(Bucket=self.name, Key=key, Body=data)
-        return f"s3://{self.name}/{key}"
-
-    def source(self, **fields):
-        return {"type": "s3", "endpointConfig": {"url": self.url}, **fields}
-
-
-@pytest.fixture
-def bucket(s3_url):
-    return Bucket(s3_url)
 
 
 @pytest.mark.parametrize("name", FILES)

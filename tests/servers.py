@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +16,7 @@ KEY, SECRET = "test-key", "test-secret-value"
 
 
 @pytest.fixture(autouse=True)
-def no_cloud(monkeypatch):
+def no_cloud(monkeypatch, tmp_path_factory):
     """Keeps botocore from looking for real credentials, on disk or on the network."""
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
@@ -24,7 +25,8 @@ def no_cloud(monkeypatch):
     monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN"):
+    monkeypatch.setenv("MSQ_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "segment-cache"))
+    for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -92,6 +94,36 @@ def s3_url(request, monkeypatch, no_cloud):
     url = request.getfixturevalue(f"{request.param}_url")
     monkeypatch.setenv("AWS_ENDPOINT_URL", url)
     return url
+
+
+class Bucket:
+    """A new, empty bucket."""
+
+    def __init__(self, url):
+        import boto3
+
+        self.name, self.url = f"b{uuid.uuid4().hex}", url
+        self.client = boto3.client(
+            "s3", "us-east-1", endpoint_url=url, aws_access_key_id=KEY, aws_secret_access_key=SECRET
+        )
+        self.client.create_bucket(Bucket=self.name)
+
+    def put(self, key, data):
+        self.client.put_object(Bucket=self.name, Key=key, Body=data)
+        return f"s3://{self.name}/{key}"
+
+    def keys(self, suffix=""):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name)
+        found = (entry["Key"] for page in pages for entry in page.get("Contents", ()))
+        return [key for key in found if key.endswith(suffix)]
+
+    def source(self, **fields):
+        return {"type": "s3", "endpointConfig": {"url": self.url}, **fields}
+
+
+@pytest.fixture
+def bucket(s3_url):
+    return Bucket(s3_url)
 
 
 @pytest.fixture(scope="session")

@@ -5,22 +5,22 @@ from __future__ import annotations
 import os
 import signal
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 import click
 
 import msq
+from msq.cli.signals import stop_on_signals, stopped
 
 _INTERRUPTED = 128 + signal.SIGINT
-_CLEAN_UP_SECONDS = 10
 
 
 @click.group()
 @click.version_option(package_name="msq-ray", prog_name="msq")
 def main() -> None:
-    """Run Apache Druid's SQL on Ray, against a warehouse folder."""
+    """Run Apache Druid's SQL on Ray, against a warehouse in a folder or on S3."""
 
 
 def _common_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -28,7 +28,8 @@ def _common_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--warehouse",
             metavar="PATH",
-            help="The folder that holds the tables. [default: $MSQ_WAREHOUSE, or ./warehouse]",
+            help="The folder or s3://bucket/prefix that holds the tables. "
+            "[default: $MSQ_WAREHOUSE, or ./warehouse]",
         ),
         click.option(
             "--ray",
@@ -78,6 +79,24 @@ def sql(text: str, **options: Any) -> None:
     _execute(text, **options)
 
 
+@main.command()
+@_common_options
+def shell(warehouse: str | None, ray: str, output_format: str, variables: tuple[str, ...]) -> None:
+    """Run statements as they are typed, or as they come through a pipe."""
+    with _as_a_command(), msq.connect(warehouse, ray) as db:
+        from msq.cli.shell import Shell
+
+        session = Shell(db, output_format, variables)
+        if sys.stdin.isatty():
+            from msq.cli.terminal import converse
+
+            with msq.connect(warehouse, "off") as catalog:  # So that Tab never waits for Ray.
+                converse(session, catalog)
+        else:
+            session.read(click.get_text_stream("stdin", "utf-8-sig", "surrogateescape"))
+            sys.exit(int(session.has_failed))
+
+
 class _WithoutPandas:
     """Arrow imports pandas, if it can, to make its first array. No command needs it."""
 
@@ -86,39 +105,29 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name, name=name)
 
 
-def _stop_on_signals() -> None:
-    """A signal often comes twice, and must not break off the cleaning up that the first began."""
-    deaf_until = 0.0
-
-    def stop(*arguments: object) -> None:
-        nonlocal deaf_until
-        if time.monotonic() >= deaf_until:
-            deaf_until = time.monotonic() + _CLEAN_UP_SECONDS
-            raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGTERM, stop)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
-        signal.signal(signal.SIGHUP, stop)
-
-
 def _execute(
     text: str, warehouse: str | None, ray: str, output_format: str, variables: tuple[str, ...]
 ) -> None:
-    sys.meta_path.insert(0, _WithoutPandas())
-    _stop_on_signals()
-    if sys.stdout is None:
-        sys.exit("Error: Standard output is closed.")
-    try:
+    with _as_a_command(), msq.connect(warehouse, ray) as db:
         from msq.cli.session import run_script
         from msq.cli.variables import with_variables
 
-        with msq.connect(warehouse, ray) as db:
-            run_script(db, with_variables(text, variables), output_format)
+        run_script(db, with_variables(text, variables), output_format)
+
+
+@contextmanager
+def _as_a_command() -> Iterator[None]:
+    """Turns each way of failing into a message and an exit status."""
+    sys.meta_path.insert(0, _WithoutPandas())
+    stop_on_signals()
+    if sys.stdout is None:
+        sys.exit("Error: Standard output is closed.")
+    try:
+        yield
     except msq.Error as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt as interruption:
-        click.echo(" ".join(["Stopped.", *getattr(interruption, "__notes__", ())]), err=True)
+        click.echo(stopped(interruption), err=True)
         sys.exit(_INTERRUPTED)
     except OSError as fault:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exit would flush again.

@@ -15,16 +15,19 @@ from msq.result import Result
 from msq.statements.outcome import counted
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from rich.progress import Progress
 
-_FORMATS = {
+FORMATS = {
     "table": text_formats.table_lines,
     "csv": text_formats.csv_lines,
     "json": text_formats.json_lines,
 }
 
 
-def run_script(db: Connection, script: str, output_format: str) -> None:
+def run_script(
+    db: Connection, script: str, output_format: str, max_rows: int | None = None
+) -> None:
     rows = sys.stdout.buffer
     # Ray prints its notices to standard output, where they would pass for rows.
     with (
@@ -34,16 +37,28 @@ def run_script(db: Connection, script: str, output_format: str) -> None:
         for result in db.run_script(script, progress=display.show):
             display.end(result.report.stages)
             if result.names:
-                rows.writelines(_lines(result, output_format))
+                rows.writelines(_lines(result, output_format, max_rows))
                 rows.flush()
+            if max_rows is not None and result.row_count > max_rows:
+                print(
+                    rf"Showing {counted(max_rows, 'row')}. \rows all shows every one.",
+                    file=sys.stderr,
+                )
             for warning in result.report.warnings:
                 print(f"Warning: {warning}", file=sys.stderr)
             print(_summary(result), file=sys.stderr)
 
 
-def _lines(result: Result, output_format: str) -> Iterator[memoryview]:
+def _lines(result: Result, output_format: str, max_rows: int | None) -> Iterator[memoryview]:
+    batches = result.batches() if max_rows is None else _first(max_rows, result.batches())
     with explained():
-        yield from _FORMATS[output_format](result.schema, result.batches())
+        yield from FORMATS[output_format](result.schema, batches)
+
+
+def _first(rows: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    while rows > 0 and (batch := next(batches, None)) is not None:
+        yield batch.slice(0, rows)
+        rows -= batch.num_rows
 
 
 def _summary(result: Result) -> str:

@@ -8,9 +8,10 @@ from segments.errors import Error
 
 if TYPE_CHECKING:
     from msq.client import Connection, connect
+    from msq.handle import Handle
     from msq.result import Result
 
-__all__ = ["Connection", "Error", "Report", "Result", "StageReport", "connect"]
+__all__ = ["Connection", "Error", "Handle", "Report", "Result", "StageReport", "connect"]
 
 
 def __getattr__(name: str) -> object:

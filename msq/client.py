@@ -8,30 +8,35 @@ import threading
 import time
 import uuid
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Self, TypeAlias
+from functools import partial
+from itertools import islice
+from typing import Self
 
+from msq.arrow_output import ArrowOutput
 from msq.cluster import ray_runtime
-from msq.cluster.controller import Reply, Request
+from msq.cluster.controller import Request
 from msq.cluster.engine import Engine, LocalEngine
 from msq.cluster.faults import NeedsCluster, allow_deep_plans, explained
 from msq.environment import Environment
-from msq.report import Report, StageReport
+from msq.handle import Handle, started
+from msq.job import Job, Progress, Queue, in_background
+from msq.report import Report
 from msq.result import Result
+from msq.result_rows import Rows
 from msq.settings import Settings
 from msq.sql.parse import parse, setting_of
 from msq.sql.script import StatementText, split_script
 from segments.errors import Error
 from segments.warehouse import Warehouse
 
-Progress: TypeAlias = Callable[[Sequence[StageReport]], None]
-
 # Rows times columns. Starting Ray takes seconds, which a smaller statement would not win back.
 _MAX_VALUES_IN_PROCESS = 500_000_000
-_POLL_SECONDS = 0.1
+_MANY_SCRATCH_BYTES = 1 << 30
 
 
 def connect(warehouse: str | os.PathLike[str] | None = None, ray: str = "auto") -> Connection:
@@ -58,10 +63,12 @@ class Connection:
         allow_deep_plans()
         self._mode = ray
         self._settings = Settings()
-        self._engines: dict[bool, Engine] = {}  # By whether it is on Ray.
         self._lock = threading.Lock()
+        self._queue = Queue()
+        self._engines: dict[bool, Future[Engine]] = {}  # By whether it is on Ray.
+        self._unread: weakref.WeakSet[Rows] = weakref.WeakSet()  # That the workers hold.
         self._resources = ExitStack()
-        self._finalizer = weakref.finalize(self, self._resources.close)
+        self._finalizer = weakref.finalize(self, _stop, self._engines, self._resources)
 
     def __enter__(self) -> Self:
         return self
@@ -70,7 +77,13 @@ class Connection:
         self.close()
 
     def close(self) -> None:
-        self._finalizer()
+        """Cancel the statements that have not ended, and stop the workers."""
+        self._queue.close()
+        try:
+            for rows in self._unread_rows():
+                rows.leave_workers()
+        finally:
+            self._finalizer()
 
     def sql(
         self,
@@ -80,10 +93,27 @@ class Connection:
         progress: Progress | None = None,
     ) -> Result:
         """Run a statement or a script, and give the last statement's result."""
-        last = Result.of(Reply(Report()), [], "UTC")
-        for result in self.run_script(text, parameters, context, progress):
-            last = result
-        return last
+        _check_arguments(text, parameters, context, progress)
+        self._queue.check_room()
+        return _last(self._prepare(Job(progress), text, parameters, context))
+
+    def submit(
+        self,
+        text: str,
+        parameters: Sequence[object] | None = None,
+        context: Mapping[str, object] | None = None,
+    ) -> Handle:
+        """Start a statement or a script, and return at once. Its errors come from `result()`."""
+        _check_arguments(text, parameters, context)
+        self._queue.check_room()
+        job = Job()
+        try:
+            results = self._prepare(job, text, parameters, context)
+        except Error as error:
+            refused: Future[Result] = Future()
+            refused.set_exception(error)
+            return Handle(job, refused)
+        return started(job, lambda: _last(results))
 
     def run_script(
         self,
@@ -96,16 +126,22 @@ class Connection:
 
         A SET lasts to the end of the script. A script of nothing else changes the connection.
         """
-        if not isinstance(text, str):
-            raise _wrong("The SQL", "a str", text)
-        if isinstance(parameters, str | bytes | Mapping | Set) or not isinstance(
-            parameters, Iterable | None
-        ):
-            raise _wrong("parameters", "a list with a value for each ?", parameters)
-        if not isinstance(context, Mapping | None):
-            raise _wrong("context", "a dict of settings", context)
-        if progress is not None and not callable(progress):
-            raise _wrong("progress", "a function", progress)
+        _check_arguments(text, parameters, context, progress)
+        self._queue.check_room()
+        yield from self._prepare(Job(progress), text, parameters, context)
+
+    def _environment(self, script: str) -> Environment:
+        """What the script's statements can reach, fixed as it is submitted."""
+        return Environment(_working_directory())
+
+    def _prepare(
+        self,
+        job: Job,
+        text: str,
+        parameters: Sequence[object] | None,
+        context: Mapping[str, object] | None,
+    ) -> Iterator[Result]:
+        """Check the script now, and run each statement as its result is asked for."""
         with explained():
             steps = self._steps(split_script(text), self._settings.updated(context or {}))
             values = [] if parameters is None else list(parameters)
@@ -113,11 +149,18 @@ class Connection:
             if wanted != len(values):
                 message = f"The SQL has {wanted} ? parameters, and {len(values)} values were given."
                 raise Error("InvalidInput", message)
-        for statement, settings in steps:
-            own, values = values[: statement.parameter_count], values[statement.parameter_count :]
-            now, environment = time.time_ns() // 1000, Environment(_working_directory())
-            request = Request(uuid.uuid4().hex, statement, settings, own, environment, now)
-            yield self._run(request, progress)
+            environment = self._environment(text)
+
+        def results() -> Iterator[Result]:
+            unused = iter(values)
+            for number, (statement, settings) in enumerate(steps, 1):
+                request_id = job.id if number == len(steps) else uuid.uuid4().hex
+                own, now = list(islice(unused, statement.parameter_count)), time.time_ns() // 1000
+                yield self._run(
+                    job, Request(request_id, statement, settings, own, environment, now)
+                )
+
+        return results()
 
     def _steps(
         self, statements: Sequence[StatementText], settings: Settings
@@ -140,30 +183,88 @@ class Connection:
             self._settings = settings
         return steps
 
-    def _run(self, request: Request, progress: Progress | None) -> Result:
-        if self._mode != "auto" or ray_runtime.cluster_is_at_hand():
-            return _run_on(self._engine(on_ray=self._mode != "off"), request, progress)
-        try:
-            small = replace(request, max_values=_MAX_VALUES_IN_PROCESS)
-            return _run_on(self._engine(on_ray=False), small, progress)
-        except NeedsCluster:
-            return _run_on(self._engine(on_ray=True), request, progress)
+    def _run(self, job: Job, request: Request) -> Result:
+        job.begin_statement(request.settings.timeout)
+        with self._queue.turn(job):
+            if self._mode != "auto" or ray_runtime.cluster_is_at_hand():
+                return self._run_on(self._mode != "off", job, request)
+            try:
+                return self._run_on(False, job, replace(request, max_values=_MAX_VALUES_IN_PROCESS))
+            except NeedsCluster:
+                return self._run_on(True, job, request)
 
-    def _engine(self, on_ray: bool) -> Engine:
-        with self._lock, explained():
-            if not self._finalizer.alive:
-                raise Error("InvalidInput", "The connection is closed.")
-            if on_ray not in self._engines:
-                engine = self._start_on_ray() if on_ray else LocalEngine(self._warehouse)
-                self._resources.callback(engine.close)
-                self._engines[on_ray] = engine
+    def _run_on(self, on_ray: bool, job: Job, request: Request) -> Result:
+        engine = job.wait(self._engine(on_ray))
+        reply = job.run(engine, request)
+        with explained():
+            rows = Rows(reply.runs, engine.pool, reply.scratch_id)
+        report = reply.report
+        if rows.pool is not None:
+            report = replace(report, warnings=(*report.warnings, *self._scratch_warnings()))
+            rows.owner = self
+            with self._lock:
+                self._unread.add(rows)
+        output = ArrowOutput(reply.names, reply.fields, request.settings.sql_time_zone)
+        return Result(report, output, rows)
+
+    def _unread_rows(self) -> list[Rows]:
+        with self._lock:
+            return list(self._unread)
+
+    def _scratch_warnings(self) -> list[str]:
+        held = sum(rows.scratch_bytes for rows in self._unread_rows())
+        if held < _MANY_SCRATCH_BYTES:
+            return []
+        return [f"Earlier results hold {held / 1e9:.1f} GB of scratch files. Close or drop them."]
+
+    def _engine(self, on_ray: bool) -> Future[Engine]:
+        """It starts on a thread of its own, so that a statement can stop waiting for it."""
+        with self._lock:
+            known = self._engines.get(on_ray)
+            if known is None or (known.done() and known.exception()):
+                mode = self._mode if on_ray else "off"
+                start = partial(_start, self._warehouse, mode, self._resources)
+                self._engines[on_ray] = in_background(start, "msq-start")
             return self._engines[on_ray]
 
-    def _start_on_ray(self) -> Engine:
-        self._resources.enter_context(ray_runtime.connected(self._mode))
-        from msq.cluster.actors import RayEngine
 
-        return RayEngine(self._warehouse)
+def _start(warehouse: Warehouse, mode: str, resources: ExitStack) -> Engine:
+    with explained():
+        engine: Engine
+        if mode == "off":
+            engine = LocalEngine(warehouse)
+        else:
+            resources.enter_context(ray_runtime.connected(mode))
+            from msq.cluster.actors import RayEngine
+
+            engine = RayEngine(warehouse)
+        resources.callback(engine.close)
+        return engine
+
+
+def _stop(engines: Mapping[bool, Future[Engine]], resources: ExitStack) -> None:
+    wait(engines.values())  # A start that is broken off would leave processes behind.
+    resources.close()
+
+
+def _last(results: Iterator[Result]) -> Result:
+    last = deque(results, maxlen=1)
+    return last[0] if last else Result(Report(), ArrowOutput((), (), "UTC"), Rows((), None, None))
+
+
+def _check_arguments(
+    text: object, parameters: object, context: object, progress: object = None
+) -> None:
+    if not isinstance(text, str):
+        raise _wrong("The SQL", "a str", text)
+    if isinstance(parameters, str | bytes | Mapping | Set) or not isinstance(
+        parameters, Iterable | None
+    ):
+        raise _wrong("parameters", "a list with a value for each ?", parameters)
+    if not isinstance(context, Mapping | None):
+        raise _wrong("context", "a dict of settings", context)
+    if progress is not None and not callable(progress):
+        raise _wrong("progress", "a function", progress)
 
 
 def _wrong(name: str, wanted: str, given: object) -> Error:
@@ -176,36 +277,3 @@ def _working_directory() -> str:
     except FileNotFoundError:
         message = "The working directory has been deleted. Change to another."
         raise Error("InvalidInput", message) from None
-
-
-def _run_on(engine: Engine, request: Request, progress: Progress | None) -> Result:
-    with explained():
-        future = engine.submit(request)
-    try:
-        _await(engine, request, future, progress)
-    except BaseException as interruption:
-        engine.cancel(request.id)
-        if future.exception() is not None:  # This waits for the statement to clean up.
-            raise
-        if not isinstance(interruption, Error):
-            interruption.add_note("The statement had already finished.")
-            raise
-    reply = future.result()
-    with explained():
-        try:
-            return Result.of(reply, engine.pool.read(reply.runs), request.settings.sql_time_zone)
-        finally:
-            if reply.scratch_id:
-                engine.pool.release(reply.scratch_id)
-
-
-def _await(
-    engine: Engine, request: Request, future: Future[Reply], progress: Progress | None
-) -> None:
-    started, timeout = time.monotonic(), request.settings.timeout / 1000
-    while not wait([future], min(_POLL_SECONDS, timeout or _POLL_SECONDS)).done:
-        if timeout and time.monotonic() - started >= timeout:
-            message = f"The statement ran longer than its timeout of {request.settings.timeout} ms."
-            raise Error("QueryTimeout", message)
-        if progress:
-            progress(engine.progress(request.id))

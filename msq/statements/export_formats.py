@@ -9,9 +9,8 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from msq.arrow_output import ArrowOutput
 from msq.plan.nodes import Fields
-from msq.report import Report
-from msq.result import Result
 from msq.text_formats import csv_lines, json_lines
 from segments import columns
 from segments.batch import Batch
@@ -33,7 +32,8 @@ class FileWriter:
     escaped_formulas: int = 0
 
     def write(self, file: IO[bytes], batches: Iterable[Batch]) -> None:
-        schema, public = self._result([]).schema, self._public(batches)
+        output = ArrowOutput(self.names, self.fields, "UTC")
+        schema, public = output.schema, self._public(output, batches)
         if self.format == "json":
             chunks = json_lines(schema, public)
         elif self.format == "csv":
@@ -46,13 +46,10 @@ class FileWriter:
             file.write(chunk)
         return None
 
-    def _result(self, batches: list[Batch]) -> Result:
-        return Result(Report(), self.names, self.fields, batches, "UTC")
-
-    def _public(self, batches: Iterable[Batch]) -> Iterator[pa.RecordBatch]:
+    def _public(self, output: ArrowOutput, batches: Iterable[Batch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             self.rows += batch.rows
-            yield from self._result([batch]).batches()
+            yield from output.record_batches(batch)
 
     def _for_csv(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         changed = [

@@ -14,7 +14,7 @@ from msq.sql.script import split_script
 from msq.statements.outcome import counted
 from segments.errors import Error
 
-HELP = r"""A statement ends with a semicolon, and may take several lines. A SET lasts for the session.
+HELP = r"""A statement may take several lines, and ends with a semicolon. A SET lasts.
 
   \dt, \d          List the tables
   \d NAME          List a table's columns

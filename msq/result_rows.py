@@ -21,7 +21,7 @@ from segments.batch import Batch
 from segments.errors import Error
 
 if TYPE_CHECKING:
-    from msq.cluster.pool import Pool
+    from msq.cluster.pool import Results
 
 _READ_AT_ONCE_BYTES = 16 << 20
 _MAX_COPIED_BYTES = 8 << 30
@@ -30,11 +30,14 @@ _MAX_COPIED_BYTES = 8 << 30
 class Rows:
     """Runs that are read one at a time. Their files go when it is closed or collected."""
 
-    def __init__(self, runs: Sequence[Run], pool: Pool | None, scratch_id: str | None) -> None:
+    def __init__(self, runs: Sequence[Run], pool: Results | None, scratch_id: str | None) -> None:
         self.count = sum(run.rows for run in runs)
         self.owner: object = None  # What must not be collected while the workers hold the rows.
         # One value, so that a reader on another thread never sees half of a move.
-        self._place: tuple[Sequence[Run] | Error, Pool | None] = runs, pool if scratch_id else None
+        self._place: tuple[Sequence[Run] | Error, Results | None] = (
+            runs,
+            pool if scratch_id else None,
+        )
         self._free: Callable[[], object] = lambda: None
         if pool is None or scratch_id is None:
             return
@@ -49,7 +52,7 @@ class Rows:
         return _readable(self._place[0])
 
     @property
-    def pool(self) -> Pool | None:
+    def pool(self) -> Results | None:
         """The workers, for as long as they hold the rows."""
         return self._place[1]
 
@@ -102,7 +105,7 @@ def _readable(runs: Sequence[Run] | Error) -> Sequence[Run]:
     return runs
 
 
-def _release(pool: Pool, scratch_id: str) -> None:
+def _release(pool: Results, scratch_id: str) -> None:
     with suppress(Exception):  # Workers that cannot be reached have lost their files already.
         pool.release(scratch_id)
 
@@ -111,13 +114,13 @@ def _file_bytes(runs: Sequence[Run]) -> int:
     return sum(run.data.size for run in runs if isinstance(run.data, RunFile))
 
 
-def _read(run: Run, pool: Pool | None) -> Batch:
+def _read(run: Run, pool: Results | None) -> Batch:
     if isinstance(run.data, Batch):
         return run.data
     return (pool.read([run])[0] if pool else open_run(run.data)(0, run.rows)).materialized()
 
 
-def _moved(runs: Sequence[Run], pool: Pool, folder: Path) -> list[Run]:
+def _moved(runs: Sequence[Run], pool: Results, folder: Path) -> list[Run]:
     links: dict[str, str] = {}
     for path in {run.data.path for run in runs if isinstance(run.data, RunFile)}:
         with suppress(OSError):  # It is on another machine or disk.

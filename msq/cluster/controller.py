@@ -9,8 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ingest.errors import NeedsWiderTypes
-from msq.cluster.faults import allow_deep_plans, explained
+from msq.cluster.dispatcher import Dispatcher
+from msq.cluster.execution import Workforce
+from msq.cluster.faults import NeedsNewTry, allow_deep_plans, explained
 from msq.cluster.pool import Pool
+from msq.cluster.recent import RecentNames
 from msq.cluster.runner import PlanRunner
 from msq.environment import Environment
 from msq.plan import explain
@@ -30,6 +33,8 @@ from segments.columns import from_values
 from segments.errors import Error
 from segments.types import VARCHAR, SqlType
 from segments.warehouse import Warehouse
+
+_MAX_NEW_TRIES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,48 +63,56 @@ class Reply:
 class _Running:
     stop: threading.Event = field(default_factory=threading.Event)
     runner: PlanRunner | None = None
-    try_id: str | None = None
 
 
 class Controller:
     def __init__(self, warehouse: Warehouse, pool: Pool) -> None:
         allow_deep_plans()
         self._warehouse = warehouse
-        self._pool = pool
+        self._workforce = Workforce(pool, Dispatcher(pool))
         self._running: dict[str, _Running] = {}
+        self._canceled = RecentNames()  # A cancellation can overtake its statement.
 
     def execute(self, request: Request) -> Reply:
-        running = self._running.setdefault(request.id, _Running())
+        running = self._running[request.id] = _Running()
+        if request.id in self._canceled:
+            running.stop.set()
         widened: dict[str, dict[str, SqlType]] = {}
+        tries_left = _MAX_NEW_TRIES
         try:
             while True:
                 try:
                     return self._try(request, running, widened)
                 except NeedsWiderTypes as need:
                     need.add_to(widened)
+                except NeedsNewTry:
+                    if not (tries_left := tries_left - 1):
+                        message = (
+                            "Nodes keep dying, and the input is different each time it is read."
+                        )
+                        raise Error("WorkerFailed", message) from None
         finally:
             del self._running[request.id]
 
     def progress(self, request_id: str) -> tuple[StageReport, ...]:
         running = self._running.get(request_id)
-        return tuple(running.runner.reports) if running and running.runner else ()
+        return running.runner.reports() if running and running.runner else ()
 
     def cancel(self, request_id: str) -> None:
-        running = self._running.setdefault(request_id, _Running())
-        running.stop.set()
-        if running.try_id is not None:
-            self._pool.stop(running.try_id)
+        self._canceled.add(request_id)
+        if running := self._running.get(request_id):
+            running.stop.set()
 
     def _try(
         self, request: Request, running: _Running, widened: dict[str, dict[str, SqlType]]
     ) -> Reply:
         # Each try has an id of its own, so that it meets no file or flag of an earlier one.
-        try_id = running.try_id = uuid.uuid4().hex
+        try_id, pool = uuid.uuid4().hex, self._workforce.pool
         started, keeps_files = time.perf_counter(), False
         session = Session(
             self._warehouse,
             request.settings,
-            try_id,
+            request.id,
             request.now,
             request.environment,
             request.parameters,
@@ -109,21 +122,24 @@ class Controller:
             with explained():
                 statement = bind(parse(request.text), session)
                 pretend = isinstance(statement, Explain) and not statement.analyze
-                runner = PlanRunner(session, self._pool, running.stop, request.max_values, pretend)
+                runner = PlanRunner(
+                    session, self._workforce, try_id, running.stop, request.max_values, pretend
+                )
                 running.runner = runner
                 reply = _answer(statement, session, runner)
             keeps_files = not all(isinstance(run.data, Batch) for run in reply.runs)
         finally:
-            holds_state = running.stop.is_set() or (running.runner and running.runner.needs_release)
-            if holds_state and not keeps_files:
-                self._pool.release(try_id)
+            if not keeps_files:
+                pool.release(try_id)
+            elif len(runner.stages) > 1:
+                pool.trim(try_id, runner.stages[-1].number)
         report = replace(
             reply.report,
             rows_rejected=sum(batch.rows for batch in runner.rejects()),
             segments_total=sum(runner.scans.segments_in.values()),
             segments_read=len(runner.scans.segments_read),
             segment_paths=tuple(runner.scans.segments_read),
-            stages=tuple(runner.reports),
+            stages=runner.reports(),
             seconds=time.perf_counter() - started,
             warnings=runner.warnings(),
         )
@@ -162,7 +178,7 @@ def _explanation(explaining: Explain, session: Session, runner: PlanRunner) -> R
         raise Error("QueryNotSupported", f"This statement has no plan to explain. {advice}")
     lines = [
         line
-        for stage, facts in zip(runner.stages, runner.reports, strict=True)
+        for stage, facts in zip(runner.stages, runner.reports(), strict=True)
         for line in explain.stage_lines(stage, facts, explaining.analyze)
     ]
     rows = Batch({"PLAN": from_values(lines, VARCHAR)}, len(lines))

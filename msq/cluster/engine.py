@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
 from msq.cluster.controller import Controller, Reply, Request
-from msq.cluster.pool import Pool, ThreadPool
+from msq.cluster.pool import Results, ThreadPool
 from msq.report import StageReport
 from segments.warehouse import Warehouse
 
@@ -15,7 +15,7 @@ MAX_STATEMENTS_AT_ONCE = 32
 
 class Engine(Protocol):
     @property
-    def pool(self) -> Pool: ...
+    def pool(self) -> Results: ...
 
     def submit(self, request: Request) -> Future[Reply]: ...
 

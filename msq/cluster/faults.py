@@ -15,6 +15,18 @@ class NeedsCluster(Exception):
     """The statement is too large for this process, and has changed nothing."""
 
 
+class NeedsNewTry(Exception):
+    """Lost runs came out differently when they were made again, so all must be."""
+
+
+class WorkerLost(Exception):
+    """The actor's process died, and has been started again."""
+
+
+class NodeLost(Exception):
+    """The actor is gone for good, usually with its node."""
+
+
 def allow_deep_plans() -> None:
     """Walks of a plan recurse, and the binder allows a few hundred levels."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 10_000))
@@ -24,7 +36,7 @@ def allow_deep_plans() -> None:
 def explained() -> Iterator[None]:
     try:
         yield
-    except (Error, NeedsWiderTypes, NeedsCluster):
+    except (Error, NeedsWiderTypes, NeedsCluster, NeedsNewTry):
         raise
     except MemoryError as fault:
         raise Error("NotEnoughMemory", "Memory ran out. Lower memoryLimit.") from fault

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from msq.cluster.scheduler import MAX_TASKS_AT_ONCE, Roster, WorkerId
 from msq.cluster.worker import Task, Worker
 from msq.operators.shuffle_read import read_shares
 from msq.plan.runs import Run, TaskOutput
@@ -21,24 +22,44 @@ _CGROUP_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 @dataclass(frozen=True, slots=True)
 class Capacity:
-    workers: int
+    workers: int  # That the cluster has CPUs for, whether or not they are running.
     budget: int  # Bytes for each worker, unless `memoryLimit` says otherwise.
     shares_memory: bool  # Whether a task's reply reaches the next task without being copied.
 
 
-class Pool(Protocol):
-    @property
-    def capacity(self) -> Capacity: ...
-
-    def start(self, worker: int, task: Task) -> Future[TaskOutput]: ...
+class Results(Protocol):
+    """The runs that finished statements have left on the workers."""
 
     def read(self, runs: Sequence[Run]) -> list[Batch]: ...
 
-    def stop(self, statement_id: str) -> None:
-        """Have the statement's running tasks end at their next batch."""
+    def release(self, try_id: str) -> None:
+        """Free the memory and scratch files of one try at a statement."""
 
-    def release(self, statement_id: str) -> None:
-        """Free the statement's memory and scratch files."""
+
+class Pool(Results, Protocol):
+    @property
+    def capacity(self) -> Capacity: ...
+
+    @property
+    def roster(self) -> Roster:
+        """The same object until something changes."""
+
+    @property
+    def own_worker(self) -> Worker:
+        """One in the controller's process, for tasks that are not worth sending anywhere."""
+
+    def want(self, workers: int, overdue: Collection[WorkerId]) -> None:
+        """Says how many workers there is work for, and which may be stuck. It does not wait."""
+
+    def start(self, worker: WorkerId, task: Task) -> Future[TaskOutput]: ...
+
+    def stop(self, worker: WorkerId, task_key: str) -> None:
+        """Have the task end at its next batch."""
+
+    def trim(self, try_id: str, stage: int) -> None:
+        """Free all of a try but the runs of this stage."""
+
+    def check_warehouse_is_shared(self) -> None: ...
 
 
 def default_budget(memory: int, workers: int) -> int:
@@ -56,21 +77,31 @@ class ThreadPool:
         if _CGROUP_MEMORY.exists() and (limit := _CGROUP_MEMORY.read_text().strip()).isdigit():
             memory = min(memory, int(limit))
         self.capacity = Capacity(cores, default_budget(memory, cores), shares_memory=True)
-        self.worker = Worker(LOCAL_NODE, uuid.uuid4().hex)
-        self._threads = ThreadPoolExecutor(cores, "msq-worker")
+        self.roster = Roster(tuple(WorkerId(LOCAL_NODE, core) for core in range(cores)))
+        self.own_worker = Worker(LOCAL_NODE, uuid.uuid4().hex)
+        self._threads = ThreadPoolExecutor(cores * MAX_TASKS_AT_ONCE, "msq-worker")
 
-    def start(self, worker: int, task: Task) -> Future[TaskOutput]:
-        return self._threads.submit(self.worker.run, task)
+    def want(self, workers: int, overdue: Collection[WorkerId]) -> None:
+        """A process cannot grow."""
+
+    def start(self, worker: WorkerId, task: Task) -> Future[TaskOutput]:
+        return self._threads.submit(self.own_worker.run, task)
+
+    def stop(self, worker: WorkerId, task_key: str) -> None:
+        self.own_worker.stop(task_key)
+
+    def trim(self, try_id: str, stage: int) -> None:
+        self.own_worker.trim(try_id, stage)
+
+    def check_warehouse_is_shared(self) -> None:
+        """Threads see the same files."""
 
     def read(self, runs: Sequence[Run]) -> list[Batch]:
-        return list(read_shares(runs, None, LOCAL_NODE, self.worker.fetch))
+        return list(read_shares(runs, None, LOCAL_NODE, self.own_worker.fetch))
 
-    def stop(self, statement_id: str) -> None:
-        self.worker.stop(statement_id)
-
-    def release(self, statement_id: str) -> None:
-        self.worker.release(statement_id)
+    def release(self, try_id: str) -> None:
+        self.own_worker.release(try_id)
 
     def close(self) -> None:
         self._threads.shutdown()
-        self.worker.close()
+        self.own_worker.close()

@@ -1,19 +1,15 @@
-"""Runs one statement's plans on a pool, a stage at a time, and keeps its report."""
+"""Runs one statement's plans, a stage at a time, and keeps its report."""
 
 from __future__ import annotations
 
 import threading
 import time
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from typing import TypeVar
 
 from ingest.bad_rows import check_total
-from ingest.errors import NeedsWiderTypes
+from msq.cluster.execution import Execution, Workforce
 from msq.cluster.faults import NeedsCluster
-from msq.cluster.pool import Pool
-from msq.cluster.scheduler import Attempt, Schedule
-from msq.cluster.worker import Task
 from msq.operators.context import canceled
 from msq.plan import explain
 from msq.plan.estimates import estimate
@@ -21,7 +17,7 @@ from msq.plan.flow import Sizing
 from msq.plan.nodes import Limit, Plan
 from msq.plan.physical import Stage
 from msq.plan.rules import optimize
-from msq.plan.runs import StageOutput, TaskOutput
+from msq.plan.runs import StageOutput
 from msq.plan.sinks import SegmentSink, TaskSink
 from msq.plan.stager import Stager
 from msq.report import StageReport
@@ -31,8 +27,6 @@ from segments.metadata import SegmentFile
 
 T = TypeVar("T")
 
-_INLINE_BYTES = 64 << 10  # Ray sends a reply of up to 100 KB without its object store.
-
 
 class PlanRunner:
     """The `Runner` of one try at a statement. If `pretend` is set, stages are only listed."""
@@ -40,25 +34,31 @@ class PlanRunner:
     def __init__(
         self,
         session: Session,
-        pool: Pool,
+        workforce: Workforce,
+        try_id: str,
         stop: threading.Event,
         max_values: int | None = None,
         pretend: bool = False,
     ) -> None:
-        settings, capacity = session.settings, pool.capacity
-        workers = min(capacity.workers, (settings.max_num_tasks or capacity.workers + 1) - 1)
+        settings, capacity = session.settings, workforce.pool.capacity
+        most = settings.max_num_tasks and settings.max_num_tasks - 1  # Druid counts the controller.
         self._sizing = Sizing(
-            workers, settings.memory_limit or capacity.budget, settings.rows_per_task
+            min(capacity.workers, most or capacity.workers),
+            settings.memory_limit or capacity.budget,
+            settings.rows_per_task,
         )
-        self._session, self._pool, self._stop = session, pool, stop
+        self._session, self._pool, self._stop = session, workforce.pool, stop
         self._max_values = max_values
+        self._execution = Execution(
+            workforce, try_id, self._sizing, most, settings.max_parse_exceptions, stop
+        )
         self._stager = Stager(session, self._sizing, self._pretend if pretend else self._run_stage)
         self._rejects: list[Batch] = []
         self._warnings: dict[str, bool] = {}
-        self.needs_release = False  # Whether any worker may hold something for the statement.
+        self._reports: list[StageReport] = []
+        self._stage_began: float | None = None
         self.scans = self._stager.scans
         self.stages: list[Stage] = []
-        self.reports: list[StageReport] = []
 
     def query(self, plan: Plan) -> StageOutput:
         return self._stager.query(optimize(plan, self._session))
@@ -68,6 +68,7 @@ class PlanRunner:
         return Batch.concat(self._pool.read(self.query(plan).runs) or [empty])
 
     def write(self, plan: Plan, sink: SegmentSink) -> list[SegmentFile]:
+        self._pool.check_warehouse_is_shared()
         return self._stager.write(optimize(plan, self._session), sink)
 
     def consume(self, plan: Plan, sink: TaskSink[T]) -> list[T]:
@@ -84,16 +85,28 @@ class PlanRunner:
         if self._stop.is_set():
             raise canceled()
 
+    def reports(self) -> tuple[StageReport, ...]:
+        """As they stand. Any thread may ask."""
+        reports, began = list(self._reports), self._stage_began
+        for at, report in enumerate(reports):
+            run = self._execution.stages.get(report.number)
+            if run and run.reruns:
+                reports[at] = replace(report, reruns=run.reruns)
+            if run and began and report.tasks_done < report.tasks:
+                done, seconds = run.finished(), time.perf_counter() - began
+                rows = sum(task.rows for task in done)
+                reports[at] = replace(reports[at], tasks_done=len(done), rows=rows, seconds=seconds)
+        return tuple(reports)
+
     def _begin(self, stage: Stage) -> None:
         self.stages.append(stage)
-        self.reports.append(
-            StageReport(stage.number, explain.title(stage), len(stage.work), stage.inputs)
-        )
+        title = explain.title(stage)
+        self._reports.append(StageReport(stage.number, title, len(stage.work), stage.inputs))
 
     def _pretend(self, stage: Stage, plan: Plan) -> StageOutput:
         self._begin(stage)
         size = estimate(plan)
-        self.reports[-1] = replace(self.reports[-1], rows=size.rows)
+        self._reports[-1] = replace(self._reports[-1], rows=size.rows)
         return StageOutput(stage.number, stage.fields, (), size.rows, size.bytes)
 
     def _run_stage(self, stage: Stage, plan: Plan) -> StageOutput:
@@ -102,10 +115,13 @@ class PlanRunner:
         if self._max_values and self.scans.values > self._max_values and not stops_early:
             raise NeedsCluster
         self._begin(stage)
-        started = time.perf_counter()
-        held_before, self.needs_release = self.needs_release, True
-        tasks = self._run_tasks(stage)
-        self.needs_release = held_before or any(task.leaves_state for task in tasks)
+        began = self._stage_began = time.perf_counter()
+        tasks = self._execution.run(stage, self._reports[-1].inputs)
+        # All tasks have run, so that the next try has the needs of them all.
+        if needs := [task.need for task in tasks if task.need]:
+            for need in needs:
+                need.add_to(self._session.widened)
+            raise needs[0]
         self._rejects += [task.rejects for task in tasks if task.rejects]
         self._warnings |= {text: holds for task in tasks for text, holds in task.warnings.items()}
         check_total(self._rejects, self._session.settings.max_parse_exceptions)
@@ -114,56 +130,15 @@ class PlanRunner:
         seconds = [task.seconds for task in tasks]
         share = self._sizing.output_share(len(tasks))
         overflow = sum(max(sum(run.bytes for run in task.runs) - share, 0) for task in tasks)
-        self.reports[-1] = replace(
-            self.reports[-1],
+        self._reports[-1] = replace(
+            self._reports[-1],
             tasks_done=len(tasks),
             rows=rows,
             bytes=size,
-            seconds=time.perf_counter() - started,
+            seconds=time.perf_counter() - began,
             skew=max(seconds) * len(seconds) / sum(seconds),
             spilled_bytes=overflow + sum(task.spilled_bytes for task in tasks),
             nodes=len({task.node for task in tasks}),
+            network_bytes=sum(task.network_bytes for task in tasks),
         )
         return StageOutput(stage.number, stage.fields, tasks, rows, size)
-
-    def _run_tasks(self, stage: Stage) -> tuple[TaskOutput, ...]:
-        order = sorted(range(len(stage.work)), key=lambda task: -stage.work[task].pipeline.weight)
-        schedule = Schedule(order, self._sizing.workers)
-        running: dict[Future[TaskOutput], Attempt] = {}
-        need: NeedsWiderTypes | None = None
-        while not schedule.is_over:
-            for attempt in schedule.launches():
-                running[self._pool.start(attempt.worker, self._task(stage, attempt))] = attempt
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                attempt, fault = running.pop(future), future.exception()
-                if fault is None and not self._stop.is_set():
-                    schedule.finished(attempt, future.result())
-                elif isinstance(fault, NeedsWiderTypes) and not self._stop.is_set():
-                    # The other tasks go on, so that the next try has the needs of them all.
-                    need = fault
-                    need.add_to(self._session.widened)
-                    schedule.finished(attempt, TaskOutput())
-                else:
-                    schedule.failed(attempt, fault or canceled())
-            if schedule.failure is not None:
-                self._pool.stop(self._session.statement_id)
-            if not schedule.is_over:
-                self.reports[-1] = replace(self.reports[-1], tasks_done=len(schedule.outputs))
-        if need is not None and not self._stop.is_set():
-            raise need
-        if schedule.failure is not None:
-            raise schedule.failure
-        return tuple(schedule.outputs[task] for task in range(len(stage.work)))
-
-    def _task(self, stage: Stage, attempt: Attempt) -> Task:
-        share = self._sizing.output_share(len(stage.work))
-        return Task(
-            self._session.statement_id,
-            stage.number,
-            f"{stage.number}_{attempt.task}_{attempt.number}",
-            stage.work[attempt.task],
-            stage.key_filters,
-            self._sizing.budget,
-            share if self._pool.capacity.shares_memory else min(share, _INLINE_BYTES),
-            self._session.settings.max_parse_exceptions,
-        )

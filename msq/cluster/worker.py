@@ -8,18 +8,21 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ingest.bad_rows import BadRows
+from ingest.errors import NeedsWiderTypes
 from msq.cluster.faults import allow_deep_plans, explained
+from msq.cluster.recent import RecentNames
 from msq.cluster.scratch import ScratchFolder
 from msq.operators.context import Shared, TaskContext
 from msq.operators.pipeline import run_work
-from msq.operators.shuffle_read import share_of
+from msq.operators.shuffle_read import packed_share
 from msq.plan.physical import FilterId, HashJoin, KeyFilter, Share, Work
-from msq.plan.runs import Run, TaskOutput
-from segments.batch import Batch
+from msq.plan.runs import Place, Run, TaskOutput
+from segments.kernel import Vector
 
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 128 << 20, -2: 32 << 20, -3: 32 << 20}
@@ -27,7 +30,7 @@ _MALLOC_OPTIONS = {-1: 128 << 20, -2: 32 << 20, -3: 32 << 20}
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    statement_id: str
+    try_id: str
     stage: int
     name: str  # stage_task_attempt
     work: Work
@@ -35,6 +38,11 @@ class Task:
     budget: int
     inline_bytes: int
     max_bad_rows: int
+    moved: Mapping[str, Place]  # Where the scratch files that were lost have been made again.
+
+    @property
+    def key(self) -> str:
+        return f"{self.try_id}/{self.name}"
 
 
 def _keep_freed_memory() -> None:
@@ -52,51 +60,65 @@ class Worker:
         # A node's workers share it, so it stays held while one of them restarts.
         self._scratch = ScratchFolder(tempfile.gettempdir(), f"{pool_id}-{node[:16]}")
         self._lock = threading.Lock()
-        self._stopped: set[str] = set()
+        self._stopped = RecentNames()  # Tasks and tries. The word may come before the task does.
         self._shared: dict[str, tuple[int, Shared]] = {}
 
     def run(self, task: Task) -> TaskOutput:
-        started = time.perf_counter()
-        shared = Shared()
+        started, key = time.perf_counter(), task.key
         steps = task.work.pipeline.steps
-        if shares := bool(task.key_filters) or any(isinstance(step, HashJoin) for step in steps):
-            shared = self._shared_by(task)
+        shares = bool(task.key_filters) or any(isinstance(step, HashJoin) for step in steps)
         context = TaskContext(
             task.name,
             task.budget,
             task.inline_bytes,
             self._node,
-            self._scratch.path / task.statement_id,
+            f"{self._scratch.path}/{task.try_id}",
             self.fetch,
-            lambda: task.statement_id in self._stopped,
+            task.moved,
+            lambda: key in self._stopped or task.try_id in self._stopped,
             BadRows(task.max_bad_rows),
             task.key_filters,
-            shared,
+            self._shared_by(task) if shares else Shared(),
         )
-        with explained():
-            run_work(task.work, context)
         output = context.output
+        try:
+            with explained():
+                context.check_canceled()
+                run_work(task.work, context)
+        except NeedsWiderTypes as need:
+            output.need = need.with_traceback(None)
+        finally:
+            if task.try_id in self._stopped:
+                self.release(task.try_id)
         output.rejects, output.warnings = context.bad_rows.to_batch(), context.bad_rows.warnings
         output.node, output.seconds = self._node, time.perf_counter() - started
         output.leaves_state |= shares
         return output
 
-    def read(self, runs: Sequence[tuple[int, Run]], share: Share) -> list[Batch]:
-        """Serve a share of this node's runs to another node."""
+    def serve(self, runs: Sequence[tuple[int, Run]], share: Share) -> list[Vector]:
+        """A share of this node's runs, for another node."""
         with explained():
-            return [share_of(run, number, share).materialized() for number, run in runs]
+            return [packed_share(run, number, share) for number, run in runs]
 
-    def fetch(self, node: str, runs: Sequence[tuple[int, Run]], share: Share) -> list[Batch]:
+    def fetch(
+        self, node: str, runs: Sequence[tuple[int, Run]], share: Share
+    ) -> Callable[[], list[Vector]]:
         """Ask the node that holds the runs. A worker with no peers holds them all."""
-        return self.read(runs, share)
+        return partial(self.serve, runs, share)
 
-    def stop(self, statement_id: str) -> None:
-        self._stopped.add(statement_id)
+    def stop(self, task_key: str) -> None:
+        self._stopped.add(task_key)
 
-    def release(self, statement_id: str) -> None:
-        self._stopped.discard(statement_id)
-        self._shared.pop(statement_id, None)
-        shutil.rmtree(self._scratch.path / statement_id, ignore_errors=True)
+    def trim(self, try_id: str, stage: int) -> None:
+        self._shared.pop(try_id, None)
+        for file in (self._scratch.path / try_id).glob("*"):
+            if not file.name.startswith(f"{stage}_"):
+                file.unlink(missing_ok=True)
+
+    def release(self, try_id: str) -> None:
+        self._stopped.add(try_id)
+        self._shared.pop(try_id, None)
+        shutil.rmtree(self._scratch.path / try_id, ignore_errors=True)
 
     def close(self) -> None:
         self._scratch.remove()
@@ -104,7 +126,7 @@ class Worker:
     def _shared_by(self, task: Task) -> Shared:
         """What an earlier stage of the statement built is let go."""
         with self._lock:
-            stage, shared = self._shared.get(task.statement_id, (None, Shared()))
+            stage, shared = self._shared.get(task.try_id, (None, Shared()))
             shared = shared if stage == task.stage else Shared()
-            self._shared[task.statement_id] = task.stage, shared
+            self._shared[task.try_id] = task.stage, shared
             return shared

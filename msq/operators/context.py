@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -12,14 +12,14 @@ from typing import Any, TypeAlias, TypeVar
 from ingest.bad_rows import BadRows
 from msq.functions import Evaluator
 from msq.plan.physical import FilterId, KeyFilter, Share
-from msq.plan.runs import Run, TaskOutput
-from segments.batch import Batch
+from msq.plan.runs import Place, Run, TaskOutput
 from segments.errors import Error
+from segments.kernel import Vector
 
 T = TypeVar("T")
 
-# Reads the share of some numbered runs that lie on one other node.
-Fetch: TypeAlias = Callable[[str, Sequence[tuple[int, Run]], Share], list[Batch]]
+# Asks another node for the share of some numbered runs. What it gives waits for the packed rows.
+Fetch: TypeAlias = Callable[[str, Sequence[tuple[int, Run]], Share], Callable[[], list[Vector]]]
 
 
 def canceled() -> Error:
@@ -47,8 +47,9 @@ class TaskContext:
     budget: int  # Bytes.
     inline_bytes: int  # How much output may stay in memory and travel with the reply.
     node: str
-    scratch: Path  # The statement's folder on this node, made when it is first needed.
+    scratch: str  # The statement's folder on this node, made when it is first needed.
     fetch: Fetch
+    moved: Mapping[str, Place]  # By the path that the runs name.
     is_stopped: Callable[[], bool]
     bad_rows: BadRows
     key_filters: dict[FilterId, KeyFilter]
@@ -63,5 +64,5 @@ class TaskContext:
 
     def new_file(self) -> str:
         self.output.leaves_state = True
-        self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return str(self.scratch / f"{self.name}-{next(self._files)}.runs")
+        Path(self.scratch).mkdir(mode=0o700, parents=True, exist_ok=True)
+        return f"{self.scratch}/{self.name}-{next(self._files)}.runs"

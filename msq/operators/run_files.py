@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,26 +11,38 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from msq.plan.runs import RunFile
+from msq.plan.runs import InputLost, RunFile
 from segments.batch import Batch, LazyColumns
 from segments.kernel import Vector
 from segments.segment.encoder import Encoder, Output
 from segments.segment.format import Stored
-from segments.segment.reader import Segment
+from segments.segment.reader import Content, Segment
 from segments.types import type_holding
 
 
 def write_run(batch: Batch, file: BinaryIO, node: str) -> RunFile:
-    start, output = file.tell(), Output(file.write, batch.rows)
+    start = file.tell()
+    checksum = _encode(batch, file)
+    size, names = file.tell() - start, tuple(batch.columns)
+    return RunFile(node, file.name, start, size, batch.rows, names, checksum)
+
+
+def packed(batch: Batch) -> Vector:
+    """The rows as they cross the network."""
+    _encode(batch, buffer := io.BytesIO())
+    return np.frombuffer(buffer.getbuffer(), np.uint8)
+
+
+def _encode(batch: Batch, file: BinaryIO) -> int:
+    output = Output(file.write, batch.rows)
     for column_id, column in enumerate(batch.columns.values()):
         kind = type_holding(column.type)
         output.describe(column_id, Stored(kind, Encoder(output).column(kind, column)))
-    output.finish()
-    return RunFile(node, file.name, start, output.size, batch.rows, tuple(batch.columns))
+    return output.finish()
 
 
 @dataclass(frozen=True, slots=True)
-class _RunBytes:
+class RunBytes:
     """Read, not mapped: a task takes a little of very many runs, and would keep it all resident."""
 
     run: RunFile
@@ -38,7 +51,10 @@ class _RunBytes:
         return self.run.size
 
     def __getitem__(self, span: slice) -> Vector:
-        descriptor = os.open(self.run.path, os.O_RDONLY)
+        try:
+            descriptor = os.open(self.run.path, os.O_RDONLY)
+        except FileNotFoundError:
+            raise InputLost(self.run.node) from None
         try:
             data = os.pread(descriptor, span.stop - span.start, self.run.offset + span.start)
         finally:
@@ -48,7 +64,16 @@ class _RunBytes:
 
 def open_run(run: RunFile) -> Callable[[int, int], Batch]:
     """A function that gives a range of the rows, whose columns are decoded on demand."""
-    segment = Segment(_RunBytes(run), run.path)
+    return _rows_of(Segment(RunBytes(run), run.path), run)
+
+
+def unpacked(content: Content, run: RunFile) -> Batch:
+    """The rows of the run that another node has sent."""
+    segment = Segment(content, run.path)
+    return _rows_of(segment, run)(0, segment.rows)
+
+
+def _rows_of(segment: Segment, run: RunFile) -> Callable[[int, int], Batch]:
     ids = {name: column_id for column_id, name in enumerate(run.names)}
 
     def rows(start: int, stop: int) -> Batch:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from msq.operators.context import Fetch, TaskContext
-from msq.operators.run_files import open_run
+from msq.operators.run_files import RunBytes, open_run, packed, unpacked
 from msq.plan.expr import SortKey
 from msq.plan.partitions import key_names
-from msq.plan.physical import BUCKET, Cut, RunInput, Share
-from msq.plan.runs import Run, RunFile
+from msq.plan.physical import BUCKET, BUCKET_BITS, Cut, RunInput, Share
+from msq.plan.runs import Place, Run, RunFile, TaskOutput
 from segments import columns as cols
 from segments.batch import Batch
+from segments.kernel import Vector
 from segments.types import Value, order_key
+
+_REQUEST_BYTES = 8 << 20
+_BYTES_UNDER_WAY = 32 << 20
 
 
 def read_runs(source: RunInput, task: TaskContext) -> Iterator[Batch]:
@@ -26,26 +31,66 @@ def read_runs(source: RunInput, task: TaskContext) -> Iterator[Batch]:
 
 def read_lazily(source: RunInput, task: TaskContext) -> Iterator[Batch]:
     """For an operator that holds all of its input, but needs few columns at a time."""
-    for batch in read_shares(source.runs, source.share, task.node, task.fetch):
+    runs = [_moved(run, task.moved) for run in source.runs] if task.moved else source.runs
+    for batch in read_shares(runs, source.share, task.node, task.fetch, task.output):
         task.check_canceled()
         if batch.rows:
             yield batch
 
 
-def read_shares(runs: Sequence[Run], share: Share, node: str, fetch: Fetch) -> Iterator[Batch]:
-    """The share of each run, in order. Each other node that holds some is asked once."""
-    remote: dict[str, list[tuple[int, Run]]] = defaultdict(list)
+def _moved(run: Run, moved: Mapping[str, Place]) -> Run:
+    if isinstance(run.data, RunFile) and (place := moved.get(run.data.path)):
+        return replace(run, data=replace(run.data, node=place.node, path=place.path))
+    return run
+
+
+def read_shares(
+    runs: Sequence[Run], share: Share, node: str, fetch: Fetch, output: TaskOutput | None = None
+) -> Iterator[Batch]:
+    """The share of each run, in order. Other nodes are asked ahead, and at the same time."""
+    unasked = deque(_requests(runs, share, node))
+    asked: deque[tuple[_Request, Callable[[], list[Vector]]]] = deque()
+    arrived: dict[int, Vector] = {}
     for number, run in enumerate(runs):
-        if isinstance(run.data, RunFile) and run.data.node != node:
-            remote[run.data.node].append((number, run))
-    fetched: dict[str, Iterator[Batch]] = {}
-    for number, run in enumerate(runs):
+        while unasked and sum(request.bytes for request, _ in asked) < _BYTES_UNDER_WAY:
+            request = unasked.popleft()
+            asked.append((request, fetch(request.node, request.runs, share)))
         if isinstance(run.data, Batch) or run.data.node == node:
             yield share_of(run, number, share)
-        else:
-            if run.data.node not in fetched:
-                fetched[run.data.node] = iter(fetch(run.data.node, remote[run.data.node], share))
-            yield next(fetched[run.data.node])
+            continue
+        if number not in arrived:
+            request, answer = asked.popleft()
+            arrived.update(zip((number for number, _ in request.runs), answer(), strict=True))
+        if output is not None:
+            output.network_bytes += len(arrived[number])
+        yield unpacked(arrived.pop(number), run.data)
+
+
+@dataclass
+class _Request:
+    node: str
+    runs: list[tuple[int, Run]] = field(default_factory=list)
+    bytes: float = 0
+
+
+def _requests(runs: Sequence[Run], share: Share, node: str) -> list[_Request]:
+    """In the order of their first runs. A key range is cut to fit, so it is one for each node."""
+    part = len(share) / (1 << BUCKET_BITS) if isinstance(share, range) else float(share is None)
+    requests, unfilled = [], dict[str, _Request]()
+    for number, run in enumerate(runs):
+        if isinstance(file := run.data, RunFile) and file.node != node:
+            if file.node not in unfilled or unfilled[file.node].bytes >= _REQUEST_BYTES:
+                requests.append(_Request(file.node))
+                unfilled[file.node] = requests[-1]
+            unfilled[file.node].runs.append((number, run))
+            unfilled[file.node].bytes += file.size * part
+    return requests
+
+
+def packed_share(run: Run, number: int, share: Share) -> Vector:
+    if share is None and isinstance(run.data, RunFile):
+        return RunBytes(run.data)[0 : run.data.size]
+    return packed(share_of(run, number, share))
 
 
 def share_of(run: Run, number: int, share: Share) -> Batch:

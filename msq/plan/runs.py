@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+from ingest.errors import NeedsWiderTypes
 from msq.plan.nodes import Fields
 from segments.batch import Batch
+from segments.errors import Error
 from segments.kernel import Vector
 from segments.types import Value
 
@@ -28,6 +30,20 @@ class RunFile:
     size: int
     rows: int
     names: tuple[str, ...]  # Of the columns, whose ids count from 0.
+    checksum: int
+
+
+class Place(NamedTuple):
+    node: str
+    path: str
+
+
+class InputLost(Error):
+    """A node's runs cannot be read. The controller has them made again, but a client cannot."""
+
+    def __init__(self, node: str) -> None:
+        super().__init__("WorkerRpcFailed", "A node that held rows is gone. Run the query again.")
+        self.args, self.node = (node,), node
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +81,9 @@ class TaskOutput:
     result: Any = None  # Of a sink that is not an exchange.
     rejects: Batch | None = None
     warnings: dict[str, bool] = field(default_factory=dict)  # About the input: whether each holds.
+    need: NeedsWiderTypes | None = None  # If set, the task gave up.
     spilled_bytes: int = 0
+    network_bytes: int = 0
     seconds: float = 0.0
     node: str = ""
     leaves_state: bool = False  # Files or tables, which its worker keeps until they are released.

@@ -40,11 +40,13 @@ class Output:
     def describe(self, column_id: int, stored: fmt.Stored) -> None:
         self._footer.columns[column_id] = msgspec.Raw(msgspec.msgpack.encode(stored))
 
-    def finish(self) -> None:
+    def finish(self) -> int:
+        """Gives the checksum of the footer, which holds those of all else."""
         footer = msgspec.msgpack.encode(self._footer)
         checksum = xxhash.xxh3_64_intdigest(footer)
         self.append(footer)
         self.append(fmt.TRAILER.pack(len(footer), checksum, fmt.FORMAT_VERSION, fmt.MAGIC))
+        return checksum
 
 
 class Encoder:

@@ -1,0 +1,66 @@
+"""CPUs reserved with Ray. Other jobs respect those granted, and the autoscaler sees the rest.
+
+A claim is a placement group that nothing runs in. So a worker stays warm without holding a CPU,
+and a cluster with none free can still run a statement.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+
+_TURN_SECONDS = 10  # Then a CPU is given up and asked for again, so that others get their turn.
+_RENEWALS_AT_ONCE = 4
+
+
+@dataclass
+class _Claim:
+    group: Any
+    asked: float
+    is_granted: bool = False
+    node: str | None = None
+
+
+class Claims:
+    def __init__(self, on_grant: Callable[[], None]) -> None:
+        self._on_grant = on_grant
+        self._claims: list[_Claim] = []
+
+    def __len__(self) -> int:
+        return len(self._claims)
+
+    def keep(self, count: int, live_nodes: Container[str], now: float) -> Counter[str]:
+        """Have `count` claims in all. Gives how many each node had granted."""
+        for claim in self._claims:
+            if claim.is_granted and claim.node is None:
+                claim.node = ray.util.placement_group_table(claim.group)["bundles_to_node_id"][0]
+        granted = [claim for claim in self._claims if claim.node is not None]
+        kept = [claim for claim in granted if claim.node and claim.node in live_nodes]
+        by_node = Counter(claim.node for claim in kept[:count] if claim.node)
+        due = sum(now - claim.asked > _TURN_SECONDS for claim in kept[:_RENEWALS_AT_ONCE])
+        kept = [*kept[due:], *(claim for claim in self._claims if claim.node is None)][:count]
+        groups = {claim.group for claim in kept}
+        for claim in self._claims:
+            if claim.group not in groups:
+                ray.util.remove_placement_group(claim.group)
+        self._claims = kept + [self._ask(now) for _ in range(count - len(kept))]
+        return by_node
+
+    def waited(self, now: float) -> float:
+        """The seconds for which the oldest claim has not been granted."""
+        return now - min((c.asked for c in self._claims if not c.is_granted), default=now)
+
+    def _ask(self, now: float) -> _Claim:
+        claim = _Claim(ray.util.placement_group([{"CPU": 1}]), now)
+
+        def granted(ready: Any) -> None:
+            if ready.exception() is None:
+                claim.is_granted = True
+                self._on_grant()
+
+        claim.group.ready().future().add_done_callback(granted)
+        return claim

@@ -1,0 +1,43 @@
+"""Which node suits a task: the one whose disk already holds most of its input."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+
+from msq.plan.physical import Pipeline, RunInput, SegmentInput
+from msq.plan.runs import RunFile
+
+_STRETCH_ROWS = 1 << 18  # Tasks may share a segment, so each stretch of it has its own home.
+_REMEMBERED = 200_000
+
+
+class Homes:
+    """A node caches the segments that it reads from S3, so their last reader is remembered."""
+
+    def __init__(self) -> None:
+        self._readers: dict[tuple[str, int], str] = {}
+        self._lock = threading.Lock()
+
+    def of(self, pipeline: Pipeline) -> str | None:
+        nodes = Counter(map(self._readers.get, _cached_stretches(pipeline)))
+        rows = pipeline.input
+        if isinstance(rows, RunInput) and rows.share is None:
+            nodes.update(run.data.node for run in rows.runs if isinstance(run.data, RunFile))
+        return max(nodes, key=nodes.__getitem__, default=None)
+
+    def ran(self, pipeline: Pipeline, node: str) -> None:
+        with self._lock:
+            if len(self._readers) > _REMEMBERED:
+                self._readers.clear()
+            self._readers.update(dict.fromkeys(_cached_stretches(pipeline), node))
+
+
+def _cached_stretches(pipeline: Pipeline) -> Iterator[tuple[str, int]]:
+    if isinstance(scan := pipeline.input, SegmentInput) and not scan.store.is_local:
+        for piece in scan.pieces:
+            # A stretch that two tasks share counts as that of the one with its first row.
+            first = -(-piece.rows.start // _STRETCH_ROWS)
+            last = (piece.rows.stop - 1) // _STRETCH_ROWS
+            yield from ((piece.path, stretch) for stretch in range(min(first, last), last + 1))

@@ -1,0 +1,151 @@
+"""Calls to actors, with Ray's exceptions turned into ours. Import this once Ray is connected."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from msq.cluster import worker
+from msq.cluster.faults import NodeLost, WorkerLost
+from msq.cluster.ray_runtime import USER_HOME
+from msq.cluster.scheduler import WorkerId
+from msq.plan.physical import Share
+from msq.plan.runs import InputLost, Run
+from segments.kernel import Vector
+
+T = TypeVar("T")
+
+# Groups of threads that answer while tasks run. A ping must not wait behind reads.
+_CONTROL, _READS = "control", "reads"
+_ANSWER_SECONDS = 8  # After this long a peer is pinged, and after as long again given up.
+# Arrow, NumPy and every thread reuse each other's memory, where each would keep its own. That
+# halves a worker's size, and can only be chosen as a process starts.
+ONE_HEAP = {
+    "env_vars": {
+        "ARROW_DEFAULT_MEMORY_POOL": "system",
+        "GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.malloc.mmap_max=0:glibc.malloc.hugetlb=1",
+    }
+}
+
+
+def enter_actor(variables: Mapping[str, str]) -> None:
+    os.environ.update(variables)
+    if USER_HOME in os.environ:
+        os.environ["HOME"] = os.environ[USER_HOME]
+    pa.set_cpu_count(1)
+
+
+def this_node() -> str:
+    return str(ray.get_runtime_context().get_node_id())
+
+
+def on_node(node: str) -> dict[str, Any]:
+    """With no CPU of its own it starts on any cluster, however busy, and cannot deadlock it."""
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
+
+
+def actor_class(kind: type) -> Any:
+    groups = {_CONTROL: 2, _READS: 4}
+    return ray.remote(concurrency_groups=groups, enable_task_events=False, max_restarts=-1)(kind)
+
+
+def control(method: Any, retried: bool = True) -> Any:
+    """A call that is safe to repeat waits out a restart."""
+    return method.options(concurrency_group=_CONTROL, max_task_retries=-1 if retried else 0)
+
+
+def ping(actor: Any) -> Future[bool]:
+    answer: Future[bool] = control(actor.__ray_ready__).remote().future()
+    return answer
+
+
+def call(actor: Any, method: str, argument: object, outcome: Future[T]) -> None:
+    """If the actor dies, that is told once it is back (WorkerLost) or gone for good (NodeLost)."""
+
+    def settle(sent: Future[T]) -> None:
+        fault = sent.exception()
+        if fault is None:
+            outcome.set_result(sent.result())
+        elif isinstance(fault, ray.exceptions.RayTaskError):
+            outcome.set_exception(fault.cause)
+        else:
+            ping(actor).add_done_callback(
+                lambda back: outcome.set_exception(
+                    (NodeLost if back.exception() else WorkerLost)(str(fault))
+                )
+            )
+
+    try:
+        getattr(actor, method).remote(argument).future().add_done_callback(settle)
+    except Exception as fault:
+        outcome.set_exception(fault)
+
+
+def worker_name(pool_id: str, id: WorkerId) -> str:
+    return f"{pool_id}-{id.node[:16]}-{id.core}"
+
+
+class Peers:
+    """Fetches runs from the workers of other nodes, which it finds by name."""
+
+    def __init__(self, pool_id: str, core: int = 0) -> None:
+        self._pool_id, self._core = pool_id, core
+        self._found: dict[WorkerId, Any] = {}
+
+    def fetch(
+        self, node: str, runs: Sequence[tuple[int, Run]], share: Share
+    ) -> Callable[[], list[Vector]]:
+        def asked(id: WorkerId) -> tuple[WorkerId, Any]:
+            serve = self._found[id].serve.options(concurrency_group=_READS, max_task_retries=-1)
+            return id, serve.remote(runs, share)
+
+        requests = map(asked, self._servers(node))
+        first = list(itertools.islice(requests, 1))
+
+        def answer() -> list[Vector]:
+            for id, reply in itertools.chain(first, requests):
+                try:
+                    return self._awaited(id, reply)
+                except ray.exceptions.RayTaskError as fault:
+                    raise fault.cause from None
+                except (ray.exceptions.RayError, TimeoutError):
+                    self._found.pop(id, None)
+            raise InputLost(node)
+
+        return answer
+
+    def _servers(self, node: str) -> Iterator[WorkerId]:
+        """Each core starts with its like, which spreads the serving over the node's workers."""
+        for core in dict.fromkeys((self._core, 0, 1)):
+            id = WorkerId(node, core)
+            with suppress(ValueError):
+                if id not in self._found:
+                    self._found[id] = ray.get_actor(worker_name(self._pool_id, id))
+                yield id
+
+    def _awaited(self, id: WorkerId, reply: Any) -> list[Vector]:
+        actor = self._found.get(id) or ray.get_actor(worker_name(self._pool_id, id))
+        while True:
+            with suppress(ray.exceptions.GetTimeoutError):
+                return list(ray.get(reply, timeout=_ANSWER_SECONDS))
+            ping(actor).result(_ANSWER_SECONDS)
+
+
+class Worker(worker.Worker):
+    def __init__(self, pool_id: str, core: int, variables: Mapping[str, str]) -> None:
+        enter_actor(variables)
+        super().__init__(this_node(), pool_id)
+        self._peers = Peers(pool_id, core)
+
+    def fetch(
+        self, node: str, runs: Sequence[tuple[int, Run]], share: Share
+    ) -> Callable[[], list[Vector]]:
+        return self._peers.fetch(node, runs, share)

@@ -35,11 +35,9 @@ class Folder:
     def manifest_entry(self, name: str) -> str:
         return f"file:{self.uri(name)}"
 
-    def holds_anything(self) -> bool:
+    def names(self) -> list[str]:
         with _explained(self.uri()):
-            return os.path.lexists(self.path) and any(
-                not name.startswith(DRAFTS) for name in os.listdir(self.path)
-            )
+            return os.listdir(self.path) if os.path.lexists(self.path) else []
 
     @contextmanager
     def create(self, name: str) -> Iterator[IO[bytes]]:
@@ -49,6 +47,11 @@ class Folder:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+
+    def create_only(self, name: str, content: bytes) -> None:
+        """Of several callers, only one succeeds."""
+        with self.create(name) as file:
+            file.write(content)
 
     def publish(self, draft: str, name: str) -> None:
         with _explained(self.uri(name)):
@@ -75,19 +78,33 @@ class Prefix:
     def manifest_entry(self, name: str) -> str:
         return self.uri(name)
 
-    def holds_anything(self) -> bool:
+    def names(self) -> list[str]:
         bucket, _, prefix = f"{self.path}/".partition("/")
-        with _explained(self.uri(), Exception):
-            call = self.store.filesystem.call_s3
-            listing = call("list_objects_v2", Bucket=bucket, Prefix=prefix, Delimiter="/")
-        keys = [entry["Key"] for entry in listing.get("Contents", ())]
-        keys += [entry["Prefix"] for entry in listing.get("CommonPrefixes", ())]
-        return any(key != prefix and not key.startswith(prefix + DRAFTS) for key in keys)
+        where, keys = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/"}, []
+        while True:
+            with _explained(self.uri(), Exception):
+                listing = self.store.filesystem.call_s3("list_objects_v2", **where)
+            keys += [entry["Key"] for entry in listing.get("Contents", ())]
+            keys += [entry["Prefix"] for entry in listing.get("CommonPrefixes", ())]
+            if not listing["IsTruncated"]:
+                break
+            where["ContinuationToken"] = listing["NextContinuationToken"]
+        return [key.removeprefix(prefix).removesuffix("/") for key in keys if key != prefix]
 
     @contextmanager
     def create(self, name: str) -> Iterator[IO[bytes]]:
-        with _explained(self.uri(name)), self.store.filesystem.open(self.uri(name), "xb") as file:
+        """A draft's name is unique, and a condition would fail the retry after a lost reply."""
+        with _explained(self.uri(name)), self.store.filesystem.open(self.uri(name), "wb") as file:
             yield file
+
+    def create_only(self, name: str, content: bytes) -> None:
+        filesystem, uri = self.store.filesystem, self.uri(name)
+        with _explained(uri, Exception):
+            try:
+                filesystem.pipe_file(uri, content, mode="create")
+            except OSError:
+                if not filesystem.exists(uri) or filesystem.cat_file(uri) != content:
+                    raise
 
     def publish(self, draft: str, name: str) -> None:
         """S3 cannot copy only if absent, but a name holds its statement's id."""

@@ -38,13 +38,13 @@ def _described(table: Snapshot) -> bytes:
 
 def earlier_entries(log: TableLog, table: Snapshot) -> list[Entry]:
     """The segments that only the retained versions before this one hold."""
-    commits = map(log.commit, range(table.oldest + 1, table.version + 1))
+    commits = log.store.map(log.commit, range(table.oldest + 1, table.version + 1))
     entries = chain(log.at(table.oldest).contents.entries(), *(each.added for each in commits))
     return list({e.file.path: e for e in entries if e.file.path not in table.paths}.values())
 
 
 def check_segment(store: Store, file: SegmentFile, time: StoredColumn) -> None:
-    segment = Segment.open(store, file)
+    segment = Segment.open(store, file, cached=False)
     segment.verify(file)
     times = file.stats[time.id]
     if not file.start <= times.low <= times.high < file.end:

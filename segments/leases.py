@@ -39,15 +39,16 @@ def now() -> int:
 @contextmanager
 def held(store: Store, writer: str, folder: str, reads: Mapping[str, int]) -> Iterator[None]:
     path, released = path_of(writer), threading.Event()
+    content = msgspec.json.encode(Lease(folder, dict(reads), _machine(), os.getpid()))
 
     def renew() -> None:
         while not released.wait(_RENEW_SECONDS):
             with suppress(Error):
-                store.touch(path)
+                store.touch(path, content)
 
+    store.create_if_absent(path, content)
     try:
-        lease = Lease(folder, dict(reads), _machine(), os.getpid())
-        store.create_if_absent(path, msgspec.json.encode(lease))
+        store.confirm_exclusive(path, content)
         threading.Thread(target=renew, name="msq-lease", daemon=True).start()
         yield
     finally:

@@ -51,7 +51,8 @@ class TableLog:
 
     def replayed(self, start: Snapshot | None, version: int) -> Snapshot:
         start = start or self._empty
-        return _advanced(start, [self.commit(n) for n in range(start.version + 1, version + 1)])
+        versions = range(start.version + 1, version + 1)
+        return _advanced(start, list(self.store.map(self.commit, versions)))
 
     def version_at(self, time: int) -> int:
         """The version that was the latest at a time; 0 before the first."""
@@ -63,6 +64,17 @@ class TableLog:
 
     def summary(self, version: int) -> Summary:
         return log_format.decode_summary(self._content(version), self._where(version))
+
+    def commit_of(self, statement_id: str, started: int, head: Snapshot) -> Commit | None:
+        """What an execution of a statement has committed. No commit is dated before its statement's
+        start, so usually there is nothing to read."""
+        if statement_id and head.time >= started:
+            for commit in map(self.commit, range(head.version, 0, -1)):
+                if commit.summary.is_of(statement_id, started):
+                    return commit
+                if commit.summary.time < started:
+                    break
+        return None
 
     def commits_after(self, version: int) -> Iterator[Commit]:
         while (content := self.store.read(self.path(version := version + 1))) is not None:
@@ -116,10 +128,8 @@ class TableLog:
         if newest > self._checkpointed.version and (read := self._read_checkpoint(newest)):
             known = self._checkpointed = read
         listed = max([newest, *self.versions_of("commit", names)])
-        head = _advanced(known, list(self.commits_after(known.version)))
-        if head.version < listed:
-            raise damaged(self._where(head.version + 1), "is missing")
-        return head
+        head = self.replayed(known, listed)
+        return _advanced(head, list(self.commits_after(head.version)))
 
     def _read_checkpoint(self, version: int) -> Snapshot | None:
         """None if VACUUM has just deleted it."""

@@ -40,6 +40,10 @@ class Summary(msgspec.Struct, frozen=True):
     rows_removed: int = 0
     segments_added: int = 0
     segments_removed: int = 0
+    started: int = 0  # The statement's own clock. With its id, the same in every execution of it.
+
+    def is_of(self, statement_id: str, started: int) -> bool:
+        return bool(statement_id) and (self.statement_id, self.started) == (statement_id, started)
 
 
 class Fence(msgspec.Struct, frozen=True):

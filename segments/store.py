@@ -1,24 +1,26 @@
-"""Where a warehouse's files live.
+"""Where a warehouse's files live: a folder, or a prefix in S3.
 
-Files are written once and never renamed, and only `create_if_absent` needs to be atomic, so an
-object store with conditional puts can offer the same operations as a folder.
+Files are written once and never renamed, and only `create_if_absent` needs to be atomic.
 """
 
 from __future__ import annotations
 
 import os
-import stat
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import BinaryIO, NamedTuple
-
-import pyarrow as pa
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from segments.errors import Error
 
+if TYPE_CHECKING:
+    from segments.kernel import Vector
+    from segments.remote_file import RemoteFile
+
 DRAFT_SUFFIX = ".draft"
+Writer: TypeAlias = Callable[[bytes | memoryview], object]
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class OutcomeUnknown(Error):
@@ -28,138 +30,109 @@ class OutcomeUnknown(Error):
 class FileInfo(NamedTuple):
     size: int
     modified: int  # Microseconds.
+    tag: str = ""  # Tells contents apart where `modified` is too coarse to.
 
 
-@dataclass(frozen=True, slots=True)
-class Store:
-    """A local folder. Paths are relative to it, with `/` between their parts."""
+class Store(ABC):
+    """Paths are relative to `root`, with `/` between their parts. Tasks carry a store along, so it
+    holds no connection and no secret."""
 
+    __slots__ = ()
     root: str
-    is_local = True  # Only the machines that mount it can see it.
+    is_local: ClassVar[bool]  # Whether only the machines that mount it can see it.
 
     @staticmethod
     def at(location: str | os.PathLike[str]) -> Store:
         scheme, is_url, _ = os.fspath(location).partition("://")
-        if is_url:
+        if not is_url:
+            from segments.folder_store import FolderStore
+
+            return FolderStore(os.path.abspath(os.path.expanduser(location)))
+        if scheme.lower() not in ("s3", "s3a"):
             raise Error(
                 "QueryNotSupported",
-                f"A warehouse at {scheme}:// is not supported. Give the path of a local folder.",
+                f"A warehouse at {scheme}:// is not supported. "
+                "Give the path of a folder, or s3://bucket/prefix.",
             )
-        return Store(os.path.abspath(os.path.expanduser(location)))
+        from segments.s3.store import S3Store
 
-    def open(self, path: str) -> pa.NativeFile:
-        """A segment."""
-        with self._explained("read", path), suppress(FileNotFoundError):
-            return pa.memory_map(self.locate(path))
-        raise Error(
-            "StorageError",
-            f"The segment {self.locate(path)} is missing. If VACUUM freed it while this statement "
-            "ran, run it again, and RETAIN for longer. If not, restore it from a backup.",
-        )
+        return S3Store.of_url(os.fspath(location))
 
+    @property
+    def address(self) -> str:
+        """What `at` takes to give this store in any process."""
+        return self.root
+
+    @abstractmethod
+    def open(self, path: str, size: int, cached: bool = True) -> Vector | RemoteFile:
+        """The bytes of a segment, which must have that size."""
+
+    @abstractmethod
     def read(self, path: str) -> bytes | None:
         """The whole file, or None if there is none."""
-        with (
-            self._explained("read", path),
-            suppress(FileNotFoundError),
-            open(self.locate(path), "rb", buffering=0) as file,
-        ):
-            return file.readall()
-        return None
 
+    @abstractmethod
     def first_bytes(self, path: str, count: int) -> bytes | None:
         """None unless it is a plain file."""
-        target = self.locate(path)
-        with self._explained("read", path), suppress(FileNotFoundError):
-            if stat.S_ISREG(os.lstat(target).st_mode):
-                with open(target, "rb", buffering=0) as file:
-                    return file.read(count)
-        return None
 
-    def info(self, path: str) -> FileInfo | None:
-        with self._explained("read", path), suppress(FileNotFoundError):
-            status = os.stat(self.locate(path))
-            return FileInfo(status.st_size, status.st_mtime_ns // 1000)
-        return None
+    @abstractmethod
+    def info(self, path: str) -> FileInfo | None: ...
 
-    def list(self, folder: str) -> list[str]:
-        """The names directly within a folder, in order."""
-        with self._explained("list", folder), suppress(FileNotFoundError):
-            return sorted(os.listdir(self.locate(folder)))
-        return []
+    @abstractmethod
+    def list(self, folder: str, start: str = "") -> Sequence[str]:
+        """The names directly within a folder that have the given start, in order."""
 
-    @contextmanager
-    def create(self, path: str) -> Iterator[BinaryIO]:
-        """A new file. Its bytes are durable on exit, and its name once the folder is settled."""
-        target = self.locate(path)
-        with self._explained("write", path):
-            _make_folder(os.path.dirname(target))
-            with open(target, "xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
+    @abstractmethod
+    def create_all(self, paths: Sequence[str]) -> AbstractContextManager[Sequence[Writer]]:
+        """New files. Their bytes are durable on exit, and their names once they are settled."""
 
-    def settle(self, folder: str) -> None:
-        with self._explained("write", folder):
-            _sync_folder(self.locate(folder))
+    @abstractmethod
+    def settle(self, folder: str) -> None: ...
 
+    @abstractmethod
     def create_if_absent(self, path: str, content: bytes) -> bool:
         """Publish a whole file at once, unless the name is taken.
 
         Any `Error` but `OutcomeUnknown` means that nothing was created.
         """
-        draft = f"{path}.{uuid.uuid4().hex}{DRAFT_SUFFIX}"
-        try:
-            with self.create(draft) as file:
-                file.write(content)
-            return self._link(draft, path)
-        finally:
-            with suppress(Error):
-                self.delete(draft)
 
-    def touch(self, path: str) -> None:
-        with self._explained("write", path):
-            os.utime(self.locate(path))
+    @abstractmethod
+    def confirm_exclusive(self, path: str, content: bytes) -> None:
+        """Given a file that exists, raise if the store would let it be created again."""
 
-    def delete(self, path: str) -> None:
-        with self._explained("delete", path), suppress(FileNotFoundError):
-            os.unlink(self.locate(path))
+    @abstractmethod
+    def touch(self, path: str, content: bytes) -> None:
+        """Renew the time of a file that has this content."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None: ...
+
+    def unfinished(self, folder: str) -> Sequence[tuple[str, Callable[[], None]]]:
+        """The files that take up room but are not yet listed, each with a way to discard it."""
+        return ()
+
+    def map(self, action: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """The results in order. Where a request has to travel, several are under way at once."""
+        return map(action, items)
+
+    def delete_all(self, paths: Iterable[str]) -> None:
+        for _ in self.map(self.delete, paths):
+            pass
 
     def locate(self, path: str) -> str:
         if ".." in path.split("/"):
             raise Error("StorageError", f"The path {path} leads out of the warehouse.")
         return f"{self.root}/{path}"
 
-    def _link(self, draft: str, path: str) -> bool:
-        target, created = self.locate(path), False
-        with self._explained("publish", path, OutcomeUnknown):
-            with suppress(FileExistsError):
-                os.link(self.locate(draft), target)
-                created = True
-            _sync_folder(os.path.dirname(target))
-        return created
 
-    @contextmanager
-    def _explained(self, verb: str, path: str, kind: type[Error] = Error) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            reason = os.strerror(error.errno) if error.errno else str(error)
-            raise kind("StorageError", f"Cannot {verb} {self.root}/{path}: {reason}.") from error
+def missing_segment(where: str) -> Error:
+    return Error(
+        "StorageError",
+        f"The segment {where} is missing. If VACUUM freed it while this statement ran, run it "
+        "again, and RETAIN for longer. If not, restore it from a backup.",
+    )
 
 
-def _make_folder(folder: str) -> None:
-    if not os.path.isdir(folder):
-        parent = os.path.dirname(folder)
-        _make_folder(parent)
-        with suppress(FileExistsError):
-            os.mkdir(folder)
-        _sync_folder(parent)
-
-
-def _sync_folder(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def corrupt_segment(path: str, reason: str) -> Error:
+    advice = "Restore it from a backup, or REPLACE its time range."
+    return Error("CorruptSegment", f"Segment {path} is damaged: {reason}. {advice}")

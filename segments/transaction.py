@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import re
+import secrets
 import uuid
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from types import TracebackType
 
@@ -20,12 +22,13 @@ from segments.log_format import Commit, Fence, Summary
 from segments.metadata import Definition, Entry, SegmentFile
 from segments.segment_list import KEY_TYPES
 from segments.snapshot import Snapshot
-from segments.store import OutcomeUnknown
+from segments.store import OutcomeUnknown, Store, Writer
 
 # A writer, then the number of its write, then the task's own part.
 SEGMENT_NAME = re.compile(r"(?P<write>(?P<writer>[0-9a-f]{32})-[0-9]+)-[0-9_-]+\.seg")
 VACUUM = "VACUUM"
 _TRIES_IN_DOUBT = 3
+_STATEMENT_DIGITS = 16  # Of a writer's 32: those that all executions of its statement share.
 _LONGEST_KEY = 128  # Characters.
 _LONGEST_STATEMENT = 20_000  # Characters. Inline data would otherwise be stored twice.
 
@@ -38,6 +41,7 @@ class Request:
     statement: str = ""
     statement_id: str = ""
     idempotency_key: str | None = None
+    started: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +66,26 @@ class AlreadyCommitted(Exception):
         self.version = version
 
 
+class AlreadyExecuted(Exception):
+    """Another execution of this very statement has committed."""
+
+    def __init__(self, log: TableLog, commit: Commit) -> None:
+        super().__init__(commit.summary.version)
+        self.log = log
+        self.commit = commit
+
+
+def check_not_executed(log: TableLog, head: Snapshot, statement_id: str, started: int) -> None:
+    if earlier := log.commit_of(statement_id, started, head):
+        raise AlreadyExecuted(log, earlier)
+
+
+def statement_mark(statement_id: str, started: int) -> str:
+    """Starts the names of what any execution of a statement writes. Random digits follow."""
+    identity = f"{started} {statement_id or uuid.uuid4()}".encode(errors="surrogatepass")
+    return hashlib.sha256(identity).hexdigest()[:_STATEMENT_DIGITS]
+
+
 def conflict(table: str, cause: str) -> Error:
     return Error(
         "CommitConflict",
@@ -80,23 +104,29 @@ class Transaction:
         self.log = log
         self.base = base
         self.request = request
-        self.writer = uuid.uuid4().hex
+        mark = statement_mark(request.statement_id, request.started)
+        self.writer = mark + secrets.token_hex(16 - _STATEMENT_DIGITS // 2)
         self._writes = 0
         self._committed: Commit | None = None
         self._in_doubt = False
-        self._lease = ExitStack()
+        self._lease: ExitStack | None = None
 
     def __enter__(self) -> Transaction:
+        check_not_executed(self.log, self.base, self.request.statement_id, self.request.started)
         self._check_key(self.base)
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        # What cannot be deleted now is left to VACUUM.
-        with self._lease, suppress(Error):
-            if self._writes and not self._in_doubt:
-                self._delete_unpublished()
+        # The lease goes first: a file that is finished after the listing, its own task deletes.
+        if self._lease:
+            self._lease.close()
+        with suppress(Error):  # What cannot be deleted now is left to VACUUM.
+            if self._writes and self._committed:
+                delete_leftovers(self.log, self._committed, self.writer)
+            elif self._writes and self.has_failed:
+                self.log.store.delete_all(_files_of(self.log, self.writer))
 
     @property
     def has_failed(self) -> bool:
@@ -108,6 +138,7 @@ class Transaction:
         oldest = dict(sorted(reads, key=lambda read: -read[1]))
         by_folder = {log.folder: version for log, version in oldest.items()}
         held = leases.held(self.log.store, self.writer, self.log.folder, by_folder)
+        self._lease = ExitStack()
         self._lease.enter_context(held)
         # VACUUM looks for leases after its fence, and we for a fence after our lease.
         for log, version in oldest.items():
@@ -123,13 +154,18 @@ class Transaction:
 
         Some writer wins each round, so the writers together always make progress.
         """
+        if not self._lease:
+            self.lease(())  # Taking one shows that the store can be trusted with a commit.
         since: list[Commit] = []
         while True:
             head = self.log.head()
             if head.version < self.base.version:
                 raise conflict(self.log.name, "its log was deleted")
             seen = self.base.version + len(since)
-            since += itertools.islice(self.log.commits_after(seen), head.version - seen)
+            for other in self.log.store.map(self.log.commit, range(seen + 1, head.version + 1)):
+                if other.summary.is_of(self.request.statement_id, self.request.started):
+                    raise AlreadyExecuted(self.log, other)
+                since.append(other)
             self._check_key(head)
             self._check_standing(head, since)
             change = change_for(head)
@@ -168,7 +204,7 @@ class Transaction:
 
     def _commit_of(self, change: Change, head: Snapshot) -> Commit:
         # Times rise with versions whatever the clocks say, so that a time names one version.
-        time = max(leases.now(), head.time + 1)
+        time = max(leases.now(), head.time + 1, self.request.started)
         statement = self.request.statement
         summary = Summary(
             self.log.name,
@@ -183,6 +219,7 @@ class Transaction:
             change.rows_removed,
             len(change.added),
             len(change.removed),
+            self.request.started,
         )
         added = tuple(
             entry if entry.created else replace(entry, file=_for_log(entry.file), created=time)
@@ -223,12 +260,46 @@ class Transaction:
         if come.might_match(change.depends_on).any() or gone.might_match(change.depends_on).any():
             raise conflict(self.log.name, "another statement changed rows that it covers")
 
-    def _delete_unpublished(self) -> None:
-        folder = data_folder(self.log)
-        published = {entry.file.path for entry in self._committed.added} if self._committed else ()
-        for name in self.log.store.list(folder):
-            if name.startswith(self.writer) and f"{folder}/{name}" not in published:
-                self.log.store.delete(f"{folder}/{name}")
+
+@contextmanager
+def new_segments(store: Store, paths: Sequence[str]) -> Iterator[Sequence[Writer]]:
+    """A task's files, under names that no other attempt has. An attempt can outlast its statement,
+    which has then cleaned up already, so it keeps them only if the writer's lease still stands."""
+    try:
+        with store.create_all(paths) as files:
+            yield files
+        if store.info(leases.path_of(_writer_of(paths[0]))) is None:
+            raise Error(
+                "CommitConflict",
+                f"The statement's lease is not in {store.root}: it lapsed and VACUUM took it, or "
+                "this node sees another warehouse there. The statement did nothing.",
+            )
+    except BaseException:
+        with suppress(Error):
+            store.delete_all(paths)
+        raise
+
+
+def delete_leftovers(log: TableLog, commit: Commit, ended: str = "") -> None:
+    """Delete what any execution of the commit's statement wrote in vain: none can commit now.
+
+    The writer `ended` has given up its lease already.
+    """
+    mark = commit.summary.writer[:_STATEMENT_DIGITS]
+    files = _files_of(log, mark)
+    if others := {commit.summary.writer, *map(_writer_of, files)} - {ended}:
+        log.store.delete_all(map(leases.path_of, others))
+        files = _files_of(log, mark)
+    log.store.delete_all(files - {entry.file.path for entry in commit.added})
+
+
+def _files_of(log: TableLog, writer_start: str) -> set[str]:
+    folder = data_folder(log)
+    return {f"{folder}/{name}" for name in log.store.list(folder, writer_start)}
+
+
+def _writer_of(path: str) -> str:
+    return path.rpartition("/")[2].partition("-")[0]
 
 
 def data_folder(log: TableLog) -> str:

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 
 from segments import leases
+from segments.errors import Error
 from segments.log import TableLog
 from segments.log_format import Fence
 from segments.segment.format import MAGIC
 from segments.snapshot import Snapshot
 from segments.store import DRAFT_SUFFIX, Store
-from segments.transaction import SEGMENT_NAME, VACUUM, Change, Transaction, data_folder
+from segments.transaction import (
+    SEGMENT_NAME,
+    VACUUM,
+    AlreadyExecuted,
+    Change,
+    Request,
+    Transaction,
+    data_folder,
+)
 
 DEFAULT_HOURS = 7 * 24
 _DRAFT_NAME = re.compile(r"[0-9a-f]+\.[a-z]+\.[0-9a-f]{32}" + re.escape(DRAFT_SUFFIX))
@@ -25,16 +37,18 @@ class Freed:
     size: int
 
 
-def vacuum(transaction: Transaction, hours: float, dry_run: bool) -> Freed:
-    log = transaction.log
+def vacuum(log: TableLog, request: Request, hours: float, dry_run: bool) -> Freed:
+    base = log.head()
     # In this order: a listed file's writer holds a lease, or has committed by the time of the
     # head, or is revoked by the fence and never will.
     writers = _writers_by_file(log)
+    unfinished = _unfinished(log)
     live, lapsed = leases.survey(log.store)
     unleased = {path for path, writer in writers.items() if writer not in live}
     head = log.head()
     oldest = max(min(_oldest_retained(log, head, hours), _oldest_read(log, live)), head.oldest)
-    doomed = {path for path in unleased - _needed(log, oldest) if _is_segment(log.store, path)}
+    unneeded = sorted(unleased - _needed(log, oldest))
+    doomed = set(compress(unneeded, log.store.map(partial(_is_segment, log.store), unneeded)))
 
     if not dry_run and (doomed or oldest > head.oldest):
         revoked = tuple(sorted({writers[path] for path in doomed}))
@@ -42,14 +56,22 @@ def vacuum(transaction: Transaction, hours: float, dry_run: bool) -> Freed:
         def fence(head: Snapshot) -> Change:
             return Change(head.definition, fence=Fence(max(oldest, head.oldest), revoked))
 
-        transaction.commit(fence)
+        try:
+            with Transaction(log, base, request) as transaction:
+                transaction.commit(fence)
+        except AlreadyExecuted as earlier:  # It may have died before it had deleted everything.
+            assert earlier.commit.fence is not None
+            oldest, revoked = earlier.commit.fence.oldest, earlier.commit.fence.revoked
+            doomed = {path for path in doomed if writers[path] in revoked}
         # Before the fence stood, others may have committed, restored or begun to read.
         doomed -= _needed(log, min(oldest, _oldest_read(log, leases.survey(log.store)[0])))
 
-    size = sum(info.size for path in doomed if (info := log.store.info(path)))
+    size = sum(info.size for info in log.store.map(log.store.info, doomed) if info)
     if not dry_run:
-        for path in [*doomed, *_litter(log, oldest, lapsed)]:
-            log.store.delete(path)
+        log.store.delete_all([*doomed, *_litter(log, oldest, lapsed)])
+        for name, discard in unfinished:
+            if (match := SEGMENT_NAME.fullmatch(name)) and match["writer"] not in live:
+                discard()
     return Freed(oldest, len(doomed), size)
 
 
@@ -62,6 +84,12 @@ def _writers_by_file(log: TableLog) -> dict[str, str]:
     folder = data_folder(log)
     matches = filter(None, map(SEGMENT_NAME.fullmatch, log.store.list(folder)))
     return {f"{folder}/{match[0]}": match["writer"] for match in matches}
+
+
+def _unfinished(log: TableLog) -> Sequence[tuple[str, Callable[[], None]]]:
+    with suppress(Error):  # Listing them takes a permission of its own.
+        return log.store.unfinished(data_folder(log))
+    return ()
 
 
 def _is_segment(store: Store, path: str) -> bool:

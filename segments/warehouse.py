@@ -31,7 +31,7 @@ class Warehouse:
         self._logs: dict[str, TableLog] = {}
 
     def __reduce__(self) -> tuple[type[Warehouse], tuple[str]]:
-        return Warehouse, (self.store.root,)
+        return Warehouse, (self.store.address,)
 
     def log(self, name: str, space: str = TABLES) -> TableLog:
         folder = f"{space}/{_folder_name(name)}"
@@ -44,11 +44,9 @@ class Warehouse:
 
     def logs(self, space: str = TABLES) -> list[TableLog]:
         """Of every table that has a commit, dropped or not, by name."""
-        names = []
-        for folder in filter(_FOLDER_NAME.fullmatch, self.store.list(space)):
-            if (name := name_in(self.store, f"{space}/{folder}")) is not None:
-                names.append(name)
-        return [self.log(name, space) for name in sorted(names)]
+        folders = filter(_FOLDER_NAME.fullmatch, self.store.list(space))
+        names = self.store.map(lambda folder: name_in(self.store, f"{space}/{folder}"), folders)
+        return [self.log(name, space) for name in sorted(n for n in names if n is not None)]
 
     def snapshot(
         self, name: str, version: int | None = None, at: int | None = None

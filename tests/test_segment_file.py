@@ -10,18 +10,18 @@ from support import AWKWARD_VALUES, random_values
 from segments import columns
 from segments.conditions import ALWAYS, Range, Within
 from segments.errors import Error
+from segments.folder_store import FolderStore
 from segments.metadata import SegmentFile, StoredColumn
 from segments.packing import BLOCK_ROWS
 from segments.segment.format import PAGE_ROWS
 from segments.segment.reader import Segment
 from segments.segment.selection import row_ranges
 from segments.segment.writer import SegmentWriter
-from segments.store import Store
 from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, MULTI_VALUE, VARCHAR, array_of
 
 
 def written(folder, typed_columns):
-    store, rows = Store(str(folder)), len(typed_columns[0][1])
+    store, rows = FolderStore(str(folder)), len(typed_columns[0][1])
     with store.create("one.seg") as file:
         writer = SegmentWriter(file.write, rows)
         for column_id, (kind, column) in enumerate(typed_columns):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +11,7 @@ from typing import IO, Any
 from ingest.errors import invalid
 from ingest.sources import globs
 from ingest.sources.files import File, blamed_on, changed
+from segments.s3.client import aws_environment
 
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "modify", "last_modified")
 # The others wrap local files or other URLs, run code, or are read through another source.
@@ -26,8 +26,7 @@ class ObjectStore:
 
     @property
     def filesystem(self) -> Any:
-        environment = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
-        return _filesystem(self.protocol, self.options, environment)
+        return _filesystem(self.protocol, self.options, aws_environment())
 
     def open(self, file: File) -> IO[bytes]:
         # s3fs holds every later request of this stream to the ETag that it sees here.
@@ -119,6 +118,5 @@ def _filesystem_class(protocol: str) -> Any:
 
 @lru_cache(maxsize=16)
 def _filesystem(protocol: str, options: str, environment: frozenset[tuple[str, str]]) -> Any:
-    """A client reads its environment once, so a change to that needs another client."""
     settings = json.loads(options) | {"use_listings_cache": False, "skip_instance_cache": True}
     return _filesystem_class(protocol)(**settings)

@@ -34,7 +34,7 @@ def lookup(session: Session, key: Expr, name: Literal, default: Expr | None = No
     if table is None:
         hint = suggestion(spelled, session.warehouse.lookup_names())
         raise invalid(f'There is no lookup "{spelled}".{hint}')
-    where = [Literal(table.store.root, VARCHAR), Literal(table.version, BIGINT)]
+    where = [Literal(table.store.address, VARCHAR), Literal(table.version, BIGINT)]
     value = call("LOOKUP_AT", [key, name, *where, Literal(table.time, BIGINT)], session)
     return value if default is None else call("COALESCE", [value, default], session)
 
@@ -55,7 +55,7 @@ def lookup_at(key: pa.Array, name: str, warehouse: str, version: int, time: int)
 def _loaded(warehouse: str, name: str, version: int, time: int) -> tuple[KeyIndex, pa.Array]:
     """`time` tells apart the versions of a warehouse that was deleted and made anew."""
     table = Warehouse(warehouse).log(name, LOOKUPS).at(version)
-    segments = [Segment.open(table.store, file) for file in table.segments()]
+    segments = list(Segment.open_each(table.store, table.segments()))
     keys, values = (_whole(segments, column.id) for column in (LOOKUP_KEY, LOOKUP_VALUE))
     index = KeyIndex([keys], len(keys))
     return index, columns.take(values, index.groups.first_rows)

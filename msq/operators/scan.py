@@ -42,10 +42,11 @@ def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
             return subcolumns.derive(segment, column, start, stop, picked, task.evaluator)
         return segment.read(column.id, column.type, start, stop, picked)
 
-    for piece in scan.pieces:
-        segment = Segment.open(scan.store, piece)
+    for piece, segment in zip(scan.pieces, Segment.open_each(scan.store, scan.pieces), strict=True):
         condition, columns = subcolumns.locate(segment, scan.condition, scan.columns)
-        for start, stop, picked in row_ranges(segment, piece.rows, condition, columns, batch_bytes):
+        ranges = row_ranges(segment, piece.rows, condition, columns, batch_bytes)
+        ids = (subcolumns.source_of(segment, column)[0] for column in columns.values())
+        for start, stop, picked in segment.prefetching(ranges, ids):
             task.check_canceled()
             if batch := row_filter.apply(partial(read, start, stop), stop - start, picked):
                 yield batch

@@ -43,6 +43,15 @@ def _answerable(condition: Condition, columns: Mapping[str, StoredColumn]) -> Co
     return replace(condition, parts=tuple(_answerable(part, columns) for part in condition.parts))
 
 
+def source_of(segment: Segment, column: StoredColumn) -> tuple[int, SqlType]:
+    """What is read for a column: for a path, its sub-column of another type, or the whole text."""
+    if not isinstance(column, SubColumn):
+        return column.id, column.type
+    sources = [(column.id_as(kind), kind) for kind in (VARCHAR, BIGINT)]
+    held = (source for source in sources if source[0] in segment.column_ids)
+    return next(held, (column.parent.id, JSON))
+
+
 def derive(
     segment: Segment,
     column: SubColumn,
@@ -51,10 +60,7 @@ def derive(
     picked: Vector | None,
     evaluator: Evaluator,
 ) -> pa.Array:
-    """From the path's sub-column of another type if there is one, or else from the whole text."""
-    sources = [(column.id_as(kind), kind) for kind in (VARCHAR, BIGINT)]
-    held = (source for source in sources if source[0] in segment.column_ids)
-    source_id, source_type = next(held, (column.parent.id, JSON))
+    source_id, source_type = source_of(segment, column)
     values = segment.read(source_id, source_type, start, stop, picked)
     batch = Batch({"source": values}, len(values))
     return evaluator.evaluate(_derivation(column, source_type), batch)

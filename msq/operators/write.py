@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeAlias
@@ -25,6 +24,7 @@ from segments.kernel import Vector
 from segments.metadata import SegmentFile, StoredColumn
 from segments.segment.writer import SegmentWriter
 from segments.sorting import sort_order
+from segments.transaction import new_segments
 from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, Value
 
 _MAX_KEY_LENGTH = 1024
@@ -141,11 +141,8 @@ def _write(
         for writer, segment in zip(writers, planned, strict=True):
             add_column(writer, stored, cols.take(values, segment.rows))
 
-    with ExitStack() as opened:
-        writers = [
-            SegmentWriter(opened.enter_context(sink.store.create(each.path)).write, len(each.rows))
-            for each in planned
-        ]
+    with new_segments(sink.store, [each.path for each in planned]) as files:
+        writers = [SegmentWriter(f, len(each.rows)) for f, each in zip(files, planned, strict=True)]
         # Segments are few and large, so a load ends with idle cores that a second thread can use.
         is_large = len(planned[0].rows) >= BATCH_ROWS
         slow_first = sorted(sink.columns, key=lambda pair: pair[0].type in _FIXED_WIDTH)

@@ -20,23 +20,29 @@ from msq.sql.trees import QUERIES
 from segments import columns
 from segments.batch import Batch
 from segments.errors import Error
+from segments.log import TableLog
 from segments.types import MULTI_VALUE, VARCHAR
+from segments.warehouse import LOOKUPS
 
 MAX_PLAN_DEPTH = 250
 
 
 def bind(statement: syntax.Syntax, session: Session) -> Statement:
-    if (version := _committed_as(statement.parsed, session)) is not None:
-        return statements.Repeated(version)
+    """A repeat must do nothing even if it would no longer bind, say because its input is gone."""
+    log, key = _log_of(statement.parsed, session), session.settings.idempotency_key
+    if log and key is not None and (version := log.head().version_with_key(key)):
+        return statements.Repeated(version, log)
     context = Context(session, statement.text.text, bind_query)
     try:
         with located(statement.text):
             bound = _bind(statement.parsed, context)
-    except Error:  # The column or the type that is missing may come later in a file.
-        _confirm_inferred_types(session)
+    except Error:
+        if log and (earlier := log.commit_of(session.statement_id, session.now, log.head())):
+            return statements.Repeated(earlier.summary.version, log)
+        _confirm_inferred_types(session)  # What is missing may come later in a file.
         raise
     if isinstance(bound, statements.Change):
-        return replace(bound, text=statement.text.without_secrets)
+        return replace(bound, text=statement.text.without_secrets, log=log)
     return bound
 
 
@@ -45,10 +51,7 @@ def _confirm_inferred_types(session: Session) -> None:
         external.confirm_types()
 
 
-def _committed_as(parsed: syntax.Parsed, session: Session) -> int | None:
-    """A repeat must do nothing even if it would no longer bind, say because its input is gone."""
-    if (key := session.settings.idempotency_key) is None:
-        return None
+def _log_of(parsed: syntax.Parsed, session: Session) -> TableLog | None:
     match parsed:
         case syntax.Change(target) | syntax.Merge(target):
             name = target.table.text
@@ -56,9 +59,15 @@ def _committed_as(parsed: syntax.Parsed, session: Session) -> int | None:
             name = table.text
         case syntax.Command(statements.RenameColumn(name) | statements.DropColumn(name)):
             pass
+        case syntax.Command(statements.Restore(name) | statements.DropTable(name)):
+            pass
+        case syntax.CreateLookup(lookup):
+            return session.warehouse.log(lookup.text, LOOKUPS)
+        case syntax.Command(statements.DropLookup(name)):
+            return session.warehouse.log(name, LOOKUPS)
         case _:
             return None
-    return session.warehouse.log(name).head().version_with_key(key)
+    return session.warehouse.log(name)
 
 
 def _bind(parsed: syntax.Parsed, context: Context) -> Statement:

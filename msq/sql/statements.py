@@ -11,6 +11,7 @@ from msq.plan.nodes import Plan, Scan
 
 if TYPE_CHECKING:
     from ingest.chunks import Grain
+    from segments.log import TableLog
     from segments.snapshot import Snapshot
 
 # Half-open ranges of microseconds, in order, none empty and none touching another.
@@ -39,9 +40,10 @@ class Set:
 
 @dataclass(frozen=True, slots=True)
 class Repeated:
-    """A statement whose idempotency key its table has already committed. It is not bound."""
+    """A statement whose id or idempotency key its table has already committed. It is not bound."""
 
     version: int
+    log: TableLog
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,6 +51,7 @@ class Change:
     """A statement that commits to a table's log."""
 
     text: str = ""  # Its SQL, without secrets.
+    log: TableLog | None = None  # Where an earlier execution of it would have left its result.
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import assert_never
 
 from msq.plan.nodes import Plan
@@ -9,22 +11,50 @@ from msq.plan.sinks import SegmentSink
 from msq.session import Runner, Session
 from msq.sql import statements as sql
 from msq.statements import compact, delete, load, lookups, maintain, merge
-from msq.statements.outcome import Outcome
-from msq.statements.rejects import record_rejects
-from segments.transaction import AlreadyCommitted
+from msq.statements.outcome import Outcome, committed
+from msq.statements.rejects import record_rejects, rows_rejected_by
+from segments.errors import Error
+from segments.log import TableLog
+from segments.log_format import Commit
+from segments.transaction import AlreadyCommitted, AlreadyExecuted, delete_leftovers
 
 __all__ = ["Outcome", "execute", "planned_write", "record_rejects"]
 
 
 def execute(statement: sql.Statement, session: Session, runner: Runner) -> Outcome:
+    """A statement that is executed again, as under a new controller, commits only once."""
+    log = statement.log if isinstance(statement, sql.Change | sql.Repeated) else None
     try:
         return _execute(statement, session, runner)
+    except AlreadyExecuted as earlier:
+        return _as_before(earlier.log, earlier.commit, session)
+    except Error as error:
+        # Its own commit may be what it failed on: a table that it dropped is not there to drop.
+        if error.code != "StorageError":
+            with suppress(Error):
+                if outcome := _earlier_outcome(log, session):
+                    return outcome
+        raise
     except AlreadyCommitted as done:
+        if outcome := _earlier_outcome(log, session):
+            return outcome
         key = session.settings.idempotency_key
         return Outcome(
             message=f"Nothing was done: idempotencyKey '{key}' was already committed, "
             f"as version {done.version}."
         )
+
+
+def _earlier_outcome(log: TableLog | None, session: Session) -> Outcome | None:
+    commit = log and log.commit_of(session.statement_id, session.now, log.head())
+    return _as_before(log, commit, session) if log and commit else None
+
+
+def _as_before(log: TableLog, commit: Commit, session: Session) -> Outcome:
+    with suppress(Error):  # What cannot be deleted now is left to VACUUM.
+        delete_leftovers(log, commit)
+    rejected = rows_rejected_by(commit.summary, log.store)
+    return replace(committed(commit.summary), rows_rejected=rejected)
 
 
 def _execute(statement: sql.Statement, session: Session, runner: Runner) -> Outcome:

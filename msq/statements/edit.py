@@ -15,7 +15,7 @@ from msq.plan.expr import TRUE, Expr, conjunction
 from msq.plan.nodes import Filter, Plan, Scan, children, nodes_in
 from msq.session import Runner, Session
 from msq.sql import statements as sql
-from msq.statements.outcome import Outcome, counted
+from msq.statements.outcome import Outcome, committed, counted
 from msq.statements.rejects import record_rejects, rejects_saved
 from msq.statements.widening import check_integers
 from msq.statements.write import Write
@@ -31,7 +31,7 @@ def begin(operation: str, statement: sql.Change, base: Snapshot, session: Sessio
     key = session.settings.idempotency_key
     if key == "":  # Most likely an unset variable, which would make every later load a repeat.
         raise Error("InvalidInput", "idempotencyKey is empty. Give it a value, or leave it unset.")
-    request = Request(operation, statement.text, session.statement_id, key)
+    request = Request(operation, statement.text, session.statement_id, key, session.now)
     return Transaction(session.warehouse.log_of(base), base, request)
 
 
@@ -47,9 +47,7 @@ def publish(
     counts = (change.rows_added, change.rows_removed, len(change.added), len(change.removed))
     if session.settings.dry_run:
         return Outcome(*counts, f"Dry run: {subject} would {_effect(*counts)}.")
-    done = transaction.commit(change_for)
-    counts = (done.rows_added, done.rows_removed, done.segments_added, done.segments_removed)
-    return Outcome(*counts, f"{subject} committed version {done.version}.")
+    return committed(transaction.commit(change_for))
 
 
 def records_something(transaction: Transaction, change: Change) -> bool:

@@ -1,12 +1,13 @@
 """INSERT INTO EXTERN(...): a query's rows as files.
 
 Tasks write drafts into a hidden folder. Only those of the attempts that counted are then published,
-and the manifest comes last, so a failed export leaves nothing.
+and the manifest comes last, so a failed export leaves nothing. An export that is executed again
+first takes back whatever it had written.
 """
 
 from __future__ import annotations
 
-import uuid
+import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,8 +26,9 @@ from msq.statements.export_formats import FileWriter
 from msq.statements.outcome import Outcome, counted
 from segments.batch import Batch
 from segments.errors import Error
+from segments.transaction import statement_mark
 
-_MANIFEST = "_symlink_format_manifest/manifest"
+_MANIFEST_FOLDER = "_symlink_format_manifest"
 _ROWS_PER_FILE = 5_000_000
 
 
@@ -70,7 +72,7 @@ class _DraftWriter:
 def export(statement: Export, session: Session, runner: Runner) -> Outcome:
     writer = _writer_for(statement, session)
     destination = writer.destination
-    if destination.holds_anything():
+    if _take_back(destination, session, (_drafts_of(session), _files_of(session))):
         raise invalid(f"{destination.uri()} is not empty. Export to a new or an empty folder.")
     if session.settings.dry_run:
         return Outcome(message=f"Nothing was exported to {destination.uri()}: this is a dry run.")
@@ -79,7 +81,7 @@ def export(statement: Export, session: Session, runner: Runner) -> Outcome:
         by_task = [drafts for drafts in runner.consume(statement.plan, sink) if drafts]
         by_task = by_task or [[writer.write("empty", iter(()))]]  # It still shows the columns.
         runner.check_canceled()
-        drafts = _publish(by_task, writer, session.statement_id)
+        drafts = _publish(by_task, writer, session)
     finally:
         with suppress(Error):  # Readers skip the hidden folder, should it stay.
             destination.remove(writer.folder)
@@ -92,6 +94,27 @@ def export(statement: Export, session: Session, runner: Runner) -> Outcome:
             " apostrophe; escapeFormulas => 'false' writes them as they are."
         )
     return Outcome(rows_written=rows, message=message)
+
+
+def _drafts_of(session: Session) -> str:
+    return destinations.DRAFTS + statement_mark(session.statement_id, session.now)
+
+
+def _files_of(session: Session) -> str:
+    return f"query-{session.statement_id}-worker"
+
+
+def _take_back(destination: Folder | Prefix, session: Session, starts: tuple[str, ...]) -> set[str]:
+    """Remove the statement's own names that start so, and give the visible ones that are left."""
+    names = set(destination.names())
+    own = {name for name in names if name.startswith(starts)}
+    others = {name for name in names - own if not name.startswith(destinations.DRAFTS)}
+    # Another export's manifest would have that export's files beside it.
+    if others == {_MANIFEST_FOLDER} and any(name.startswith(_files_of(session)) for name in own):
+        destination.remove(others.pop())
+    for name in own:
+        destination.remove(name)
+    return others
 
 
 def _writer_for(statement: Export, session: Session) -> _DraftWriter:
@@ -109,13 +132,13 @@ def _writer_for(statement: Export, session: Session) -> _DraftWriter:
         raise invalid(f'Two exported columns are named "{repeated}". Rename one with AS.')
     return _DraftWriter(
         destinations.destination_of(kind, given, session.environment.directory),
-        f"{destinations.DRAFTS}{uuid.uuid4().hex}",
+        _drafts_of(session) + secrets.token_hex(8),
         FileWriter(statement.format, names, statement.plan.fields, escape == "true"),
         session.settings.rows_per_page or _ROWS_PER_FILE,
     )
 
 
-def _publish(by_task: list[list[_Draft]], writer: _DraftWriter, statement_id: str) -> list[_Draft]:
+def _publish(by_task: list[list[_Draft]], writer: _DraftWriter, session: Session) -> list[_Draft]:
     """The numbers in a name are padded, so that the order of the names is that of the rows."""
     destination = writer.destination
     tasks = [(task, draft) for task, drafts in enumerate(by_task) for draft in drafts]
@@ -123,16 +146,15 @@ def _publish(by_task: list[list[_Draft]], writer: _DraftWriter, statement_id: st
     names: list[str] = []
     try:
         for number, (task, draft) in enumerate(tasks):
-            place = f"worker{task:0{task_digits}}-partition{number:0{file_digits}}"
-            names.append(f"query-{statement_id}-{place}.{writer.blank.format}")
+            place = f"{task:0{task_digits}}-partition{number:0{file_digits}}"
+            names.append(f"{_files_of(session)}{place}.{writer.blank.format}")
             destination.publish(draft.name, names[-1])
         # Of two exports that found the folder empty, only one can create this.
-        with destination.create(_MANIFEST) as manifest:
-            lines = (f"{destination.manifest_entry(name)}\n" for name in names)
-            manifest.write("".join(lines).encode(errors="surrogateescape"))
+        lines = "".join(f"{destination.manifest_entry(name)}\n" for name in names)
+        manifest = lines.encode(errors="surrogateescape")
+        destination.create_only(f"{_MANIFEST_FOLDER}/manifest", manifest)
     except BaseException:
-        for name in names:
-            with suppress(Error):
-                destination.remove(name)
+        with suppress(Error):
+            _take_back(destination, session, (_files_of(session),))
         raise
     return [draft for _, draft in tasks]

@@ -21,7 +21,7 @@ from segments.conditions import ALWAYS
 from segments.errors import Error, suggestion
 from segments.log import TableLog
 from segments.metadata import Definition
-from segments.transaction import VACUUM, Request, Transaction
+from segments.transaction import VACUUM, Request, check_not_executed
 from segments.types import BIGINT
 from segments.vacuum import DEFAULT_HOURS, vacuum
 from segments.warehouse import LOOKUP_KEY, LOOKUP_VALUE, LOOKUPS
@@ -54,6 +54,8 @@ def planned(statement: CreateLookup, session: Session) -> Write:
 def drop(statement: DropLookup, session: Session) -> Outcome:
     lookup = session.warehouse.lookup(statement.name)
     if lookup is None:
+        log = session.warehouse.log(statement.name, LOOKUPS)
+        check_not_executed(log, log.head(), session.statement_id, session.now)
         message = f'There is no lookup "{statement.name}".'
         if statement.if_exists:
             return Outcome(message=message)
@@ -86,5 +88,5 @@ def _check_keys(edit: Edit) -> None:
 def _tidy(log: TableLog, session: Session) -> None:
     """No VACUUM names a lookup, so each change frees what has been replaced long enough."""
     if not session.settings.dry_run:
-        with suppress(Error), Transaction(log, log.head(), Request(VACUUM)) as transaction:
-            vacuum(transaction, DEFAULT_HOURS, dry_run=False)
+        with suppress(Error):
+            vacuum(log, Request(VACUUM), DEFAULT_HOURS, dry_run=False)

@@ -32,7 +32,7 @@ from segments.metadata import (
 )
 from segments.snapshot import Snapshot
 from segments.store import Store
-from segments.transaction import VACUUM, AlreadyCommitted, Change, Request, Transaction
+from segments.transaction import VACUUM, AlreadyCommitted, Change, Request, check_not_executed
 from segments.types import TIME_COLUMN
 from segments.warehouse import retained
 
@@ -49,9 +49,11 @@ def restore(statement: sql.Restore, session: Session) -> Outcome:
 
 
 def drop_table(statement: sql.DropTable, session: Session) -> Outcome:
-    head = session.warehouse.log(statement.table).head()
+    log = session.warehouse.log(statement.table)
+    head = log.head()
     if head.exists:
         return drop("DROP", statement, head, session)
+    check_not_executed(log, head, session.statement_id, session.now)
     if version := head.keys.get(session.settings.idempotency_key or ""):
         raise AlreadyCommitted(version)
     if not statement.if_exists:
@@ -91,9 +93,8 @@ def vacuum(statement: sql.Vacuum, session: Session) -> Outcome:
         raise session.warehouse.no_such_table(statement.table)
     hours = vacuuming.DEFAULT_HOURS if statement.retain_hours is None else statement.retain_hours
     dry_run = session.settings.dry_run
-    request = Request(VACUUM, statement.text, session.statement_id)
-    with Transaction(log, log.head(), request) as transaction:
-        freed = vacuuming.vacuum(transaction, hours, dry_run)
+    request = Request(VACUUM, statement.text, session.statement_id, started=session.now)
+    freed = vacuuming.vacuum(log, request, hours, dry_run)
     if not dry_run:
         free_rejects(session.warehouse, log.name, hours)
     return Outcome(

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from segments.log_format import Summary
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
@@ -12,6 +14,12 @@ class Outcome:
     segments_written: int = 0
     segments_removed: int = 0
     message: str = ""
+    rows_rejected: int | None = None  # Known here only if an earlier execution did the work.
+
+
+def committed(done: Summary) -> Outcome:
+    counts = (done.rows_added, done.rows_removed, done.segments_added, done.segments_removed)
+    return Outcome(*counts, f'{done.operation} on "{done.table}" committed version {done.version}.')
 
 
 def counted(count: int, noun: str) -> str:

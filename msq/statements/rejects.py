@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -14,8 +13,9 @@ from msq.session import Runner, Session
 from segments import columns, leases, log_format
 from segments.batch import Batch
 from segments.errors import Error
+from segments.log_format import Summary
 from segments.store import Store
-from segments.transaction import Transaction
+from segments.transaction import Transaction, statement_mark
 from segments.vacuum import DEFAULT_HOURS, retention_start
 from segments.warehouse import TABLES, Warehouse
 
@@ -57,9 +57,15 @@ def rejects_saved(session: Session, runner: Runner, transaction: Transaction) ->
 
 
 def saved_rejects(warehouse: Warehouse) -> Iterator[tuple[Origin, pa.RecordBatch]]:
-    for path in _paths(warehouse.store):
-        if (saved := _read(warehouse.store, path)) and _has_succeeded(saved[0], warehouse):
+    store = warehouse.store
+    for saved in store.map(lambda path: _read(store, path), _paths(store)):
+        if saved and _has_succeeded(saved[0], warehouse):
             yield saved
+
+
+def rows_rejected_by(commit: Summary, store: Store) -> int:
+    saved = _read(store, _path(commit.started, commit.writer))
+    return len(saved[1]) if saved else 0
 
 
 def free_rejects(warehouse: Warehouse, table: str, hours: float) -> None:
@@ -74,6 +80,10 @@ def free_rejects(warehouse: Warehouse, table: str, hours: float) -> None:
             owner = saved[0].table if saved[0].space == TABLES else None
             if owner == table or (owner is None and time < default):
                 store.delete(path)
+
+
+def _path(time: int, name: str) -> str:
+    return f"{_FOLDER}/{time:020}-{name}.rejects"
 
 
 def _paths(store: Store) -> dict[str, int]:
@@ -103,6 +113,8 @@ def _save(origin: Origin, session: Session, runner: Runner) -> str | None:
         return None
     whole = Batch.concat(batches).columns
     rows = pa.RecordBatch.from_pydict({name: columns.decoded(whole[name]) for name in whole})
-    path = f"{_FOLDER}/{origin.time:020}-{uuid.uuid4().hex}.rejects"
+    # Without a commit to say which execution counts, they all use one name.
+    name = origin.writer or statement_mark(origin.statement_id, origin.time).ljust(32, "0")
+    path = _path(origin.time, name)
     session.warehouse.store.create_if_absent(path, log_format.encode_with_rows(origin, rows))
     return path

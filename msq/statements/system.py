@@ -133,7 +133,7 @@ def _json(value: object) -> str:
 def _versions(warehouse: Warehouse) -> Iterator[Row]:
     for log in warehouse.logs():
         head = log.head()
-        for summary in map(log.summary, range(1, head.version + 1)):
+        for summary in log.store.map(log.summary, range(1, head.version + 1)):
             yield {
                 **msgspec.structs.asdict(summary),
                 "datasource": summary.table,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import lz4.block
 import msgspec
@@ -19,12 +20,16 @@ from segments.errors import Error
 from segments.kernel import Vector
 from segments.metadata import SegmentFile
 from segments.packing import BLOCK_ROWS, accumulate, highs, keep, unpack, unpack_flags
+from segments.remote_file import RemoteFile
 from segments.segment import format as fmt
 from segments.segment.bounds import as_floats, frames_of, zone_bounds
+from segments.segment.extents import extents_of
 from segments.segment.writer import SegmentWriter
-from segments.store import Store
+from segments.store import Store, corrupt_segment
 from segments.types import BOOLEAN, MULTI_VALUE, NULL, SqlType
 
+T = TypeVar("T")
+_OPENED_AHEAD = 8
 _EVERY_ROW = np.empty(0, np.int64)
 _DENSE_SHARE = 0.5  # From here, unpacking every row is quicker than finding the picked ones.
 
@@ -76,20 +81,58 @@ class Segment:
         self.column_ids = self._footer.columns.keys()
 
     @staticmethod
-    def open(store: Store, file: Located) -> Segment:
-        with store.open(file.path) as opened:
-            content = opened.read_buffer()
-        if content.size != file.size:
-            raise _corrupt(file.path, f"it has {content.size} bytes, not {file.size}")
-        return Segment(np.frombuffer(content, np.uint8), file.path, remember=True)
+    def open(store: Store, file: Located, cached: bool = True) -> Segment:
+        return Segment._of(store.open(file.path, file.size, cached), file.path)
+
+    @staticmethod
+    def open_each(store: Store, files: Iterable[Located]) -> Iterator[Segment]:
+        """Opening a remote file asks for its footer, so the next few are opened early."""
+        opened: deque[tuple[Content, str]] = deque()
+        for file in files:
+            opened.append((store.open(file.path, file.size), file.path))
+            if store.is_local or len(opened) > _OPENED_AHEAD:
+                yield Segment._of(*opened.popleft())
+        while opened:
+            yield Segment._of(*opened.popleft())
+
+    @staticmethod
+    def _of(content: Content, path: str) -> Segment:
+        try:
+            return Segment(content, path, remember=True)
+        except Error as error:
+            if not isinstance(content, RemoteFile) or error.code == "StorageError":
+                raise
+            content.fetch_again(len(content) - fmt.TRAILER.size, len(content))
+        return Segment(content, path, remember=True)
+
+    def prefetching(
+        self, ranges: Iterable[tuple[int, int, T]], column_ids: Iterable[int]
+    ) -> Iterable[tuple[int, int, T]]:
+        """The ranges of rows. From a remote file, their columns are fetched ahead of them."""
+
+        def needed(rows: tuple[int, int, T]) -> Iterator[fmt.Extent]:
+            for stored in filter(None, map(self.stored, ids)):
+                yield from extents_of(stored.column, rows[0], rows[1])
+
+        ids = tuple(column_ids)
+        return self._ahead(ranges, needed)
+
+    def _ahead(
+        self, items: Iterable[T], needed: Callable[[T], Iterable[fmt.Extent]]
+    ) -> Iterable[T]:
+        if not isinstance(self._bytes, RemoteFile):
+            return items
+        return self._bytes.ahead(
+            items, lambda item: ((e.offset, e.offset + e.size) for e in needed(item))
+        )
 
     def _footer_extent(self) -> fmt.Extent:
         end = len(self._bytes) - fmt.TRAILER.size
         size, checksum, version, magic = fmt.TRAILER.unpack(
             self._bytes[end : len(self._bytes)].data
         )
-        if not magic == fmt.MAGIC == self._bytes[0 : len(magic)].tobytes() or size > end:
-            raise _corrupt(self.path, "it is not a segment file")
+        if magic != fmt.MAGIC or size > end:
+            raise corrupt_segment(self.path, "it is not a segment file")
         if version != fmt.FORMAT_VERSION:
             raise Error(
                 "UnsupportedFormat",
@@ -101,10 +144,19 @@ class Segment:
     def _extent(self, extent: fmt.Extent) -> Vector:
         data = self._bytes[extent.offset : extent.offset + extent.size]
         if xxhash.xxh3_64_intdigest(data.data) != extent.checksum:
-            raise _corrupt(self.path, f"the checksum of the bytes at {extent.offset} is wrong")
+            data = self._fetched_again(extent)
         if extent.size == extent.raw_size:
             return data
         return np.frombuffer(lz4.block.decompress(data, extent.raw_size), np.uint8)
+
+    def _fetched_again(self, extent: fmt.Extent) -> Vector:
+        """The fault may be the cache's or the network's, and not the segment's."""
+        if isinstance(self._bytes, RemoteFile):
+            self._bytes.fetch_again(extent.offset, extent.offset + extent.size)
+            data = self._bytes[extent.offset : extent.offset + extent.size]
+            if xxhash.xxh3_64_intdigest(data.data) == extent.checksum:
+                return data
+        raise corrupt_segment(self.path, f"the checksum of the bytes at {extent.offset} is wrong")
 
     def stored(self, column_id: int) -> fmt.Stored | None:
         if column_id not in self._decoded.columns and column_id in self._footer.columns:
@@ -156,18 +208,22 @@ class Segment:
     def verify(self, file: SegmentFile) -> None:
         """Raise unless every checksum holds and the log's statistics are true of the rows."""
         if self.rows != file.rows:
-            raise _corrupt(self.path, f"it has {self.rows} rows, and the log says {file.rows}")
+            raise corrupt_segment(
+                self.path, f"it has {self.rows} rows, and the log says {file.rows}"
+            )
+        if self._bytes[0 : len(fmt.MAGIC)].tobytes() != fmt.MAGIC:
+            raise corrupt_segment(self.path, "it is not a segment file")
         self._extent(self._footer_extent())
         rewritten = SegmentWriter(lambda data: None, self.rows)
         for column_id, logged in file.stats.items():
-            for extent in _extents(self.stored(column_id)):
+            for extent in self._ahead(_extents(self.stored(column_id)), lambda each: [each]):
                 self._extent(extent)
             rewritten.add(column_id, logged.type, self.read(column_id, logged.type, 0, self.rows))
             found, said = (
                 repr((s.low, s.high, s.nulls)) for s in (rewritten.stats[column_id], logged)
             )
             if found != said:
-                raise _corrupt(
+                raise corrupt_segment(
                     self.path, f"column {column_id} has {found}, and the log says {said}"
                 )
 
@@ -277,7 +333,7 @@ class Segment:
             begun = offsets[picked].searchsorted(edges + fmt.CHUNK_BYTES)
             needed = needed[begun > offsets[picked + 1].searchsorted(edges, "right")]
         data = np.empty(min(count * fmt.CHUNK_BYTES, texts.rows.starts[-1]), np.uint8)
-        for chunk in needed.tolist():
+        for chunk in self._ahead(needed.tolist(), lambda each: [texts.chunks[first + each]]):
             piece = self._extent(texts.chunks[first + chunk])
             data[chunk * fmt.CHUNK_BYTES :][: len(piece)] = piece
         column = cols.from_text_parts(offsets, data)
@@ -292,11 +348,6 @@ def _decoded_bytes(encoded: fmt.Encoded, rows: int) -> int:
             return 8 * rows + _decoded_bytes(elements, lengths.starts[-1])
         case _:
             return 8 * rows
-
-
-def _corrupt(path: str, reason: str) -> Error:
-    advice = "Restore it from a backup, or REPLACE its time range."
-    return Error("CorruptSegment", f"Segment {path} is damaged: {reason}. {advice}")
 
 
 def _widened(column: pa.Array, sql_type: SqlType) -> pa.Array:

@@ -1,7 +1,7 @@
 import pytest
 
 import msq
-from segments.store import Store
+from segments.folder_store import FolderStore
 
 
 @pytest.fixture
@@ -30,12 +30,12 @@ def events(db):
 @pytest.fixture
 def before_commit(monkeypatch):
     """Arrange for an action to run once, just before the next commit takes its number."""
-    publish, pending = Store.create_if_absent, []
+    publish, pending = FolderStore.create_if_absent, []
 
     def delayed(store, path, content):
         if path.endswith(".commit") and pending:
             pending.pop()()
         return publish(store, path, content)
 
-    monkeypatch.setattr(Store, "create_if_absent", delayed)
+    monkeypatch.setattr(FolderStore, "create_if_absent", delayed)
     return pending.append

@@ -5,7 +5,7 @@ import json
 import pytest
 from support import fails, rows, value
 
-from segments.store import Store
+from segments.folder_store import FolderStore
 
 ONE_HOUR = "__time >= TIMESTAMP '1970-01-01 05:00:00' AND __time < TIMESTAMP '1970-01-01 06:00:00'"
 NUMBERS = "generate_series(0, 999) AS numbers(n)"
@@ -36,7 +36,7 @@ def test_replace_of_an_hour_rewrites_its_day_once(db):
 
 @pytest.mark.usefixtures("events")
 def test_a_segment_that_wholly_matches_is_dropped_unread(db, monkeypatch):
-    monkeypatch.delattr(Store, "open")
+    monkeypatch.delattr(FolderStore, "open")
     sql = "DELETE FROM t WHERE __time < TIMESTAMP '1970-01-02' OR (id >= 48 AND v = 1)"
     assert counts(db.sql(sql)) == (0, 48, 0, 2)
 

@@ -8,7 +8,8 @@ from support import fails, rows, value
 
 import msq
 from segments import leases
-from segments.store import OutcomeUnknown, Store
+from segments.folder_store import FolderStore
+from segments.store import OutcomeUnknown
 
 DAY_ONE = "__time >= TIMESTAMP '1970-01-01' AND __time < TIMESTAMP '1970-01-02'"
 ONE_HOUR = "__time >= TIMESTAMP '1970-01-01 05:00:00' AND __time < TIMESTAMP '1970-01-01 06:00:00'"
@@ -117,7 +118,7 @@ def test_a_key_committed_meanwhile_makes_the_statement_do_nothing(db, other, bef
 
 @pytest.mark.usefixtures("events")
 def test_vacuum_spares_what_a_running_writer_reads(db, other, monkeypatch):
-    create = Store.create
+    create = FolderStore.create
 
     def overtaken(store, path):
         if path.endswith(".seg"):
@@ -126,7 +127,7 @@ def test_vacuum_spares_what_a_running_writer_reads(db, other, monkeypatch):
             assert value(other, "SELECT COUNT(*) FROM t FOR VERSION AS OF 1") == 72
         return create(store, path)
 
-    monkeypatch.setattr(Store, "create", overtaken)
+    monkeypatch.setattr(FolderStore, "create", overtaken)
     db.sql("INSERT INTO copy SELECT * FROM t PARTITIONED BY ALL")
     assert db.sql("VACUUM t RETAIN 0 HOURS").report.segments_removed == 3
 
@@ -152,7 +153,7 @@ def test_restore_and_vacuum_never_both_have_a_version(db, other, before_commit):
 
 
 def lose_replies(monkeypatch, count, lands):
-    publish, left = Store.create_if_absent, iter(range(count))
+    publish, left = FolderStore.create_if_absent, iter(range(count))
 
     def unreliable(store, path, content):
         if not path.endswith(".commit") or next(left, None) is None:
@@ -161,23 +162,22 @@ def lose_replies(monkeypatch, count, lands):
             publish(store, path, content)
         raise OutcomeUnknown("StorageError", "The reply was lost.")
 
-    monkeypatch.setattr(Store, "create_if_absent", unreliable)
+    monkeypatch.setattr(FolderStore, "create_if_absent", unreliable)
 
 
-@pytest.mark.parametrize("lands", [True, False])
-def test_a_lost_reply_commits_exactly_once(db, monkeypatch, lands):
-    lose_replies(monkeypatch, 1, lands)
+@pytest.mark.parametrize(("count", "lands"), [(1, True), (1, False), (3, True)])
+def test_a_lost_reply_commits_exactly_once(db, monkeypatch, count, lands):
+    lose_replies(monkeypatch, count, lands)
     db.sql(STATEMENTS["insert"])
     assert rows(db, "SELECT id FROM t") == [(100,)]
 
 
-@pytest.mark.parametrize("lands", [True, False])
-def test_files_are_kept_while_the_outcome_is_unknown(db, folder, monkeypatch, lands):
-    lose_replies(monkeypatch, 3, lands)
+def test_files_are_kept_while_the_outcome_is_unknown(db, folder, monkeypatch):
+    lose_replies(monkeypatch, 3, lands=False)
     assert fails(db, STATEMENTS["insert"]).code == "CommitUnknown"
     assert len(list(folder.rglob("*.seg"))) == 1
     db.sql("VACUUM t RETAIN 0 HOURS")
-    assert len(list(folder.rglob("*.seg"))) == len(contents(db) or []) == lands
+    assert len(list(folder.rglob("*.seg"))) == len(contents(db) or []) == 0
 
 
 @pytest.mark.usefixtures("events")
@@ -199,12 +199,12 @@ def test_a_retyped_column_is_a_conflict_for_a_condition_on_it(db, other, before_
 
 @pytest.mark.usefixtures("events")
 def test_a_query_whose_version_is_freed_fails_and_says_why(db, other, monkeypatch):
-    open_segment = Store.open
+    open_segment = FolderStore.open
 
-    def overtaken(store, path):
+    def overtaken(store, *arguments):
         monkeypatch.undo()
         other.sql("DELETE FROM t WHERE id >= 48; VACUUM t RETAIN 0 HOURS")
-        return open_segment(store, path)
+        return open_segment(store, *arguments)
 
-    monkeypatch.setattr(Store, "open", overtaken)
+    monkeypatch.setattr(FolderStore, "open", overtaken)
     assert "VACUUM freed it" in fails(db, "SELECT SUM(v) FROM t").message

@@ -172,6 +172,6 @@ def test_any_name_stays_inside_the_warehouse(db, tmp_path, folder):
     assert list(tmp_path.iterdir()) == [folder]
 
 
-def test_a_warehouse_on_s3_is_refused_by_name():
-    with pytest.raises(msq.Error, match="s3://"):
-        msq.connect("s3://bucket/prefix", ray="off").sql("SELECT 1")
+def test_a_warehouse_in_another_kind_of_store_is_refused_by_name():
+    with pytest.raises(msq.Error, match="gs://"):
+        msq.connect("gs://bucket/prefix", ray="off").sql("SELECT 1")

@@ -16,6 +16,7 @@ from msq.sql.trees import Node, parse_query, parse_table, parse_tree
 
 _LAYOUT = ("PARTITIONED BY", "CLUSTERED BY")
 _QUERY_STARTS = ("SELECT", "WITH", "VALUES", "(")
+_CHANGES = ("DELETE", "UPDATE", "MERGE")
 _FORMATS: dict[str, Literal["csv", "parquet", "json"]] = {
     "CSV": "csv",
     "PARQUET": "parquet",
@@ -42,11 +43,22 @@ def setting_of(statement: Syntax) -> tuple[str, object] | None:
 
 
 def _statement(cursor: Cursor) -> Parsed:
+    if cursor.sees("WITH"):
+        _refuse_change_after_with(cursor)
     if word_of(cursor.peek()) in _QUERY_STARTS:
         return syntax.Query(parse_query(cursor.until()))
     if cursor.sees("TRUNCATE"):
         raise unsupported(cursor.peek(), "TRUNCATE", "Use DELETE FROM with no WHERE.")
     return _STATEMENTS[cursor.expect("SELECT", *_STATEMENTS, what="a statement")](cursor)
+
+
+def _refuse_change_after_with(cursor: Cursor) -> None:
+    """The statement itself follows the last bracket of the WITH clause."""
+    ahead = Cursor(cursor.tokens[cursor.index :], cursor.end)
+    while ahead.until("SELECT", "VALUES", *_CHANGES) and (word := ahead.take(*_CHANGES)):
+        if word_of(ahead.peek(-2)) == ")":
+            advice = "Put the WITH clause inside the subquery that uses it."
+            raise unsupported(ahead.peek(-1), f"WITH ... {word}", advice)
 
 
 def _explain(cursor: Cursor) -> Parsed:
@@ -193,11 +205,11 @@ def _assigned_column(cursor: Cursor, target: syntax.Target) -> Token:
     return cursor.name("a column's name")
 
 
-def _assignments(cursor: Cursor, target: syntax.Target, end: str) -> syntax.Assignments:
+def _assignments(cursor: Cursor, target: syntax.Target, *ends: str) -> syntax.Assignments:
     def assignment() -> tuple[Token, Node]:
         column = _assigned_column(cursor, target)
         cursor.expect("=")
-        return column, parse_tree(cursor.until(",", end))
+        return column, parse_tree(cursor.until(",", *ends))
 
     cursor.expect("SET")
     return cursor.listed(assignment)
@@ -213,7 +225,10 @@ def _delete(cursor: Cursor) -> Parsed:
 
 def _update(cursor: Cursor) -> Parsed:
     target = _target(cursor)
-    return syntax.Change(target, _assignments(cursor, target, "WHERE"), _where(cursor))
+    assignments = _assignments(cursor, target, "WHERE", "FROM")
+    if cursor.sees("FROM"):
+        raise unsupported(cursor.peek(), "UPDATE ... FROM", "Use MERGE, or a subquery in SET.")
+    return syntax.Change(target, assignments, _where(cursor))
 
 
 def _merge(cursor: Cursor) -> Parsed:

@@ -169,7 +169,9 @@ class Cursor:
         while not self.done:
             word = word_of(self.tokens[self.index])
             if word in starts and depth == cases == 0 and any(map(self.sees, phrases)):
-                break
+                in_comparison = word == "FROM" and word_of(self.peek(-1)) == "DISTINCT"
+                if not in_comparison:
+                    break
             depth += (word in ("(", "[")) - (word in (")", "]"))
             cases += (word == "CASE") - (word == "END" and cases > 0)
             self.index += 1

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from segments import columns
-from segments.conditions import AllOf, Condition, Range, Within, Zones
+from segments.conditions import AnyOf, Condition, Range, Within, Zones
 from segments.kernel import Vector
 from segments.types import VARCHAR, Value
+
+_Side: TypeAlias = Literal["left", "right"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,23 +70,23 @@ def columns_tested(condition: Condition) -> Iterator[str]:
 def _evaluate(
     condition: Condition, test: Callable[[Within], Vector], shape: tuple[int, ...]
 ) -> Vector:
-    if isinstance(condition, Within):
-        return np.ones(shape, bool) & test(condition)
-    needs_all = isinstance(condition, AllOf)
+    needs_all = not isinstance(condition, AnyOf)
     combine = np.logical_and if needs_all else np.logical_or
-    result = np.full(shape, needs_all)
-    for part in condition.parts:
-        combine(result, _evaluate(part, test, shape), out=result)
+    result = np.empty(shape, bool)
+    result.fill(needs_all)
+    for part in (condition,) if isinstance(condition, Within) else condition.parts:
+        found = test(part) if isinstance(part, Within) else _evaluate(part, test, shape)
+        combine(result, found, out=result)
     return result
 
 
 def _by_bounds(test: Within, zones: Zones | None) -> Vector:
     if zones is None:
         return np.ones(1, bool)
-    started = _Ends.lows(test.ranges).passed(zones.high, if_null=len(test.ranges))
-    ended = _Ends.highs(test.ranges).passed(zones.low, if_null=0)
+    started = _Ends.lows(test.ranges).passed_at(zones.high, if_null=len(test.ranges))
+    ended = _Ends.highs(test.ranges).passed_at(zones.low, if_null=0)
     # Ranges are in order, so one overlaps a zone if more start by its end than end before it.
-    overlaps = (started.at > ended.at) & zones.may_hold_value
+    overlaps = (started > ended) & zones.may_hold_value
     return np.asarray(overlaps | zones.may_hold_null if test.null else overlaps)
 
 
@@ -118,8 +121,7 @@ def _is_null(column: pa.Array) -> Vector:
     return np.zeros(len(column), bool) if valid is None else ~valid
 
 
-@dataclass(frozen=True, slots=True)
-class _Passed:
+class _Passed(NamedTuple):
     """How many ends lie behind a point just before each value, at it, and just after it."""
 
     before: Vector
@@ -127,8 +129,7 @@ class _Passed:
     after: Vector
 
 
-@dataclass(frozen=True, slots=True)
-class _Ends:
+class _Ends(NamedTuple):
     """The low ends, or the high ends, of sorted and disjoint ranges."""
 
     values: Sequence[Value]
@@ -147,33 +148,38 @@ class _Ends:
         return _Ends([each.high for each in bounded], [not each.high_included for each in bounded])
 
     def passed(self, points: pa.Array, if_null: int) -> _Passed:
-        if self.values and points.null_count < len(points):
-            before, after = _positions(self.values, points)
-            passed_on_arrival = columns.offsets_from(np.array(self.passed_at_value))
-            at = before + passed_on_arrival[after] - passed_on_arrival[before]
-        else:
-            before = at = after = np.zeros(len(points), np.int64)
+        before, after = self._count(points, "left"), self._count(points, "right")
+        passed_on_arrival = columns.offsets_from(np.array(self.passed_at_value, bool))
+        at = before + passed_on_arrival[after] - passed_on_arrival[before]
+        return _Passed(*(self._total(count, points, if_null) for count in (before, at, after)))
+
+    def passed_at(self, points: pa.Array, if_null: int) -> Vector:
+        """One search is enough where the ends are all included, or all excluded."""
+        kinds = set(self.passed_at_value)
+        if len(kinds) > 1:
+            return self.passed(points, if_null).at
+        return self._total(self._count(points, "right" if any(kinds) else "left"), points, if_null)
+
+    def _total(self, count: Vector, points: pa.Array, if_null: int) -> Vector:
+        count = count + self.always_passed if self.always_passed else count
         valid = columns.validity(points)
-        counts = (count + self.always_passed for count in (before, at, after))
-        return _Passed(*(c if valid is None else np.where(valid, c, if_null) for c in counts))
+        return count if valid is None else np.where(valid, count, if_null)
 
-
-def _positions(ends: Sequence[Value], points: pa.Array) -> tuple[Vector, Vector]:
-    """How many ends are below each point, and how many are not above it."""
-    if columns.is_text(points):
-        texts = columns.from_values(ends, VARCHAR)
-        filled = points.fill_null(texts[0]) if points.null_count else points
-        below, not_above = (
-            columns.numbers(pc.search_sorted(texts, filled, options=_side(side)).view(pa.int64()))
-            for side in ("left", "right")
-        )
-        return below, not_above
-    # NumPy's order is ours: -0.0 equals 0.0, and NaN is last and equals itself.
-    values = columns.numbers(points)
-    numbers = np.array(ends, np.float64 if values.dtype.kind == "f" else np.int64)
-    return numbers.searchsorted(values, "left"), numbers.searchsorted(values, "right")
+    def _count(self, points: pa.Array, side: _Side) -> Vector:
+        """How many ends are below each point, or on the right side, not above it."""
+        if not self.values or points.null_count == len(points):
+            return np.zeros(len(points), np.int64)
+        if columns.is_text(points):
+            texts = columns.from_values(self.values, VARCHAR)
+            filled = points.fill_null(texts[0]) if points.null_count else points
+            found = pc.search_sorted(texts, filled, options=_side(side))
+            return columns.numbers(found.view(pa.int64()))
+        # NumPy's order is ours: -0.0 equals 0.0, and NaN is last and equals itself.
+        values = columns.numbers(points)
+        ends = np.array(self.values, np.float64 if values.dtype.kind == "f" else np.int64)
+        return ends.searchsorted(values, side)
 
 
 @cache
-def _side(side: str) -> pc.SearchSortedOptions:
+def _side(side: _Side) -> pc.SearchSortedOptions:
     return pc.SearchSortedOptions(side)

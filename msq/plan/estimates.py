@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 from ingest.external import External
 from msq.plan.expr import Column, Expr, Literal, columns_in
@@ -35,9 +34,9 @@ from msq.plan.selectivity import (
     pairing_share,
     spread_of,
 )
-from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, SqlType, Value
+from segments.types import BIGINT, BOOLEAN, DATE, SqlType, Value
 
-_FIXED_BYTES = {BOOLEAN: 1, FLOAT: 4, DATE: 4, BIGINT: 8, DOUBLE: 8, TIMESTAMP: 8}
+_FIXED_BYTES = {"BOOLEAN": 1, "FLOAT": 4, "DATE": 4, "BIGINT": 8, "DOUBLE": 8, "TIMESTAMP": 8}
 _USUAL_TEXT_BYTES = 32.0
 _USUAL_ELEMENTS = 4
 MOST_ROWS = 1e30  # So that a product of many inputs stays finite.
@@ -61,8 +60,7 @@ class Profile:
         return spread_of(expr, self.column, self.rows)
 
     def where(self, predicate: Expr) -> Profile:
-        share, narrowed = filtered(predicate, self.spread)
-        return self.thinned(share, narrowed)
+        return self.thinned(*filtered(predicate, self.spread))
 
     def thinned(self, share: float, narrowed: Mapping[str, Spread] | None = None) -> Profile:
         """A share of the rows, chosen without regard to any column but those narrowed."""
@@ -70,7 +68,7 @@ class Profile:
             return self
         rows = max(self.rows * share, min(self.rows, 1))
 
-        @cache
+        @_remembered
         def column(name: str) -> Spread | None:
             if narrowed and name in narrowed:
                 return narrowed[name].at_most(rows)
@@ -80,10 +78,14 @@ class Profile:
         return Profile(rows, column, self.text_bytes)
 
 
+def _remembered(work_out: Callable[[str], Spread | None]) -> Callable[[str], Spread | None]:
+    """As `functools.cache`, which takes longer to set up than a node takes to estimate."""
+    known: dict[str, Spread | None] = {}
+    return lambda name: known[name] if name in known else known.setdefault(name, work_out(name))
+
+
 def estimate(plan: Plan) -> Estimate:
-    profile = Profiler().profile(plan)
-    width = sum(_FIXED_BYTES.get(column.type, profile.text_bytes) for column in plan.fields)
-    return Estimate(math.ceil(profile.rows), math.ceil(profile.rows * width))
+    return Profiler().estimate(plan)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,15 @@ class Profiler:
 
     # The node is kept too, so that no other takes its address.
     _known: dict[int, tuple[Plan, Profile]] = field(default_factory=dict)
+
+    def estimate(self, plan: Plan) -> Estimate:
+        profile = self.profile(plan)
+        return Estimate(math.ceil(profile.rows), math.ceil(profile.rows * self.width(plan)))
+
+    def width(self, plan: Plan) -> float:
+        """The bytes of a row."""
+        other = self.profile(plan).text_bytes
+        return sum(_FIXED_BYTES.get(column.type.name, other) for column in plan.fields)
 
     def profile(self, plan: Plan) -> Profile:
         if id(plan) not in self._known:
@@ -144,7 +155,7 @@ def _scanned(scan: Scan) -> Profile:
     reads = {read.column.name: read for read in scan.reads}
     rows = origin.estimated_rows if isinstance(origin, External) else origin.rows
 
-    @cache
+    @_remembered
     def column(name: str) -> Spread | None:
         if name not in reads:
             return None
@@ -154,11 +165,11 @@ def _scanned(scan: Scan) -> Profile:
             return _source_spread(kind, rows, origin.estimated_distinct(source), low, high)
         stats = origin.stats(source)
         spread = _source_spread(kind, rows, stats.distinct, stats.low, stats.high)
-        return replace(spread, nulls=stats.nulls / max(rows, 1))
+        return spread._replace(nulls=stats.nulls / max(rows, 1))
 
     if not isinstance(origin, External):
         return Profile(rows, column)
-    widths = [_FIXED_BYTES.get(kind, 0) for kind in origin.columns.values()]
+    widths = [_FIXED_BYTES.get(kind.name, 0) for kind in origin.columns.values()]
     spare = origin.estimated_bytes / max(rows, 1) - sum(widths)
     return Profile(rows, column, max(spare / max(widths.count(0), 1), 4))
 
@@ -175,18 +186,18 @@ def _source_spread(
         possible = max(min(rows, high - low + 1), 1)
         counted, most = most < possible, min(most, possible)
         return Spread(most, most, rows, counted, (low, high + 1))
-    return replace(spread, bounds=(low, high)) if 0 < high - low < math.inf else spread
+    return spread._replace(bounds=(low, high)) if 0 < high - low < math.inf else spread
 
 
 def _series(column: Column, numbers: range) -> Profile:
     # `len` refuses ranges that are longer than the largest BIGINT.
     rows = (numbers[-1] - numbers[0]) // numbers.step + 1 if numbers else 0
     spread = _source_spread(BIGINT, rows, rows, *sorted((numbers.start, numbers.stop)))
-    return Profile(rows, {column.name: replace(spread, counted=True)}.get)
+    return Profile(rows, {column.name: spread._replace(counted=True)}.get)
 
 
 def _computed(given: Profile, exprs: Mapping[str, Expr], rows: float) -> Profile:
-    @cache
+    @_remembered
     def column(name: str) -> Spread | None:
         return given.spread(exprs[name]).at_most(rows) if name in exprs else None
 
@@ -224,7 +235,7 @@ def _joined(join: Join, left: Profile, right: Profile) -> Profile:
 def paired(inputs: Sequence[Profile], rows: float) -> Profile:
     """The profile of a join of the inputs that gives this many rows."""
 
-    @cache
+    @_remembered
     def column(name: str) -> Spread | None:
         for side in inputs:
             if spread := side.column(name):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from msq.functions import can_fail
-from msq.plan.estimates import Estimate, estimate
+from msq.plan.estimates import Estimate
 from msq.plan.expr import Call, Literal
 from msq.plan.flow import Flow, detached, reading
 from msq.plan.join_lookups import bounds_of, lookups_of
@@ -45,7 +45,7 @@ class JoinStager:
         stages, left, right = self.stages, join.left, join.right
         left_keys = tuple(key.left for key in join.keys)
         right_keys = tuple(key.right for key in join.keys)
-        left_size, right_size = estimate(left), estimate(right)
+        left_size, right_size = stages.estimate(left), stages.estimate(right)
         probe: Flow | None = None
 
         if join.keys and join.kind not in KEEPS_RIGHT and self._filters(left_size, right_size):
@@ -53,7 +53,7 @@ class JoinStager:
             probe, left_size = stages.spread(first), Estimate(first.rows, first.bytes)
             if self._filters(first, right_size):
                 right = self._filtered(right, _mirrored(join.keys), first)
-                right_size = estimate(right)
+                right_size = stages.estimate(right)
 
         hashed = not self._broadcasts(join, right_size, left_size)
         exchange = HashShuffle(right_keys, right_keys) if hashed else Gather(right_keys)

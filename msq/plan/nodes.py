@@ -228,15 +228,19 @@ def children(plan: Plan) -> tuple[Plan, ...]:
 
 
 def map_children(plan: Plan, change: Callable[[Plan], Plan]) -> Plan:
+    """The very same node if no child changes, so that what is known about it still serves."""
     match plan:
         case Scan() | Values() | Series():
             return plan
-        case Join():
-            return replace(plan, left=change(plan.left), right=change(plan.right))
-        case Union():
-            return replace(plan, branches=tuple(map(change, plan.branches)))
+        case Join(kind, left, right, condition, keys, mark):
+            first, second = change(left), change(right)
+            same = first is left and second is right
+            return plan if same else Join(kind, first, second, condition, keys, mark)
+        case Union(branches, fields):
+            return Union(tuple(map(change, branches)), fields)
         case _:
-            return replace(plan, source=change(plan.source))
+            source = change(plan.source)
+            return plan if source is plan.source else replace(plan, source=source)
 
 
 def nodes_in(plan: Plan) -> Iterator[Plan]:

@@ -8,29 +8,25 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from segments.conditions import Range
-from segments.types import Value
+from segments.types import Value, order_key
 
 Ranges: TypeAlias = tuple[Range, ...]
 EVERYTHING: Ranges = (Range(),)
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}  # With the operands swapped.
 
-# A place between values: a tier, a value, and whether it lies just after that value.
-_Cut: TypeAlias = tuple[int, Any, bool]
-_BOTTOM: _Cut = (-1, 0, False)
-_TOP: _Cut = (2, 0, False)
+# A place between values: a value's key in the order, and whether it lies just after that value.
+_Cut: TypeAlias = tuple[tuple[Any, ...], bool]
+_BOTTOM: _Cut = (order_key(None), False)
+_TOP: _Cut = ((math.inf,), False)
 _SURROGATES = range(0xD800, 0xE000)
 
 
-def _cut(value: Value, after: bool) -> _Cut:
-    return (0, value, after) if value == value else (1, 0, after)
-
-
 def _start(span: Range) -> _Cut:
-    return _BOTTOM if span.low is None else _cut(span.low, not span.low_included)
+    return _BOTTOM if span.low is None else (order_key(span.low), not span.low_included)
 
 
 def _end(span: Range) -> _Cut:
-    return _TOP if span.high is None else _cut(span.high, span.high_included)
+    return _TOP if span.high is None else (order_key(span.high), span.high_included)
 
 
 def _between(first: Range, last: Range) -> Range:

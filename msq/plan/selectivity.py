@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from msq.plan.expr import Call, Column, Expr, Literal, columns_in, conjuncts
 from msq.plan.ranges import MIRRORED
@@ -18,8 +17,7 @@ _UNEQUAL = 0.33
 _OTHER = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class Spread:
+class Spread(NamedTuple):
     """The values of one column."""
 
     distinct: float
@@ -30,14 +28,14 @@ class Spread:
     nulls: float = 0.05  # As a share of the rows.
 
     def at_most(self, rows: float) -> Spread:
-        return self if self.distinct <= rows else replace(self, distinct=max(rows, 1))
+        return self if self.distinct <= rows else self._replace(distinct=max(rows, 1))
 
     def sampled(self, before: float, after: float) -> Spread:
         """What is left when rows are dropped at random."""
         if after >= before:
             return self
         missed = (1 - after / before) ** max(before / self.distinct, 1)
-        return replace(self, distinct=max(self.distinct * (1 - missed), 1))
+        return self._replace(distinct=max(self.distinct * (1 - missed), 1))
 
 
 Spreads: TypeAlias = Callable[[Expr], Spread]
@@ -48,7 +46,7 @@ def spread_of(expr: Expr, column: Callable[[str], Spread | None], rows: float) -
         return column(expr.name) or Spread(max(rows, 1), max(rows, 1), rows)
     inputs = [spread_of(Column(name, expr.type), column, rows) for name in columns_in(expr)]
     if len(inputs) == 1 and isinstance(expr, Call) and expr.function == "CAST":
-        return replace(inputs[0], bounds=None)
+        return inputs[0]._replace(bounds=None)
     most = 2 if expr.type == BOOLEAN else max(rows, 1)
     distinct = min(math.prod(float(spread.distinct) for spread in inputs), most)
     return Spread(distinct, distinct, rows)
@@ -90,11 +88,11 @@ def _cut(spread: Spread, operator: str, end: float) -> tuple[float, Spread]:
     else:
         bounds = min(max(low, end), high - least), high
     kept = (bounds[1] - bounds[0]) / (high - low) if high > low else 1
-    return kept, replace(_restricted(spread, max(spread.distinct * kept, 1)), bounds=bounds)
+    return kept, _restricted(spread, max(spread.distinct * kept, 1))._replace(bounds=bounds)
 
 
 def _restricted(spread: Spread, distinct: float) -> Spread:
-    return replace(spread, distinct=distinct, domain=spread.domain * distinct / spread.distinct)
+    return spread._replace(distinct=distinct, domain=spread.domain * distinct / spread.distinct)
 
 
 def _among(subject: Expr, spread: Spread, count: int) -> float:

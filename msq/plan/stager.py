@@ -8,7 +8,6 @@ from typing import TypeVar
 
 from msq.operators.aggregate import state_fields
 from msq.plan import nodes
-from msq.plan.estimates import estimate
 from msq.plan.expr import Column, Expr, Named, SortKey, columns_in
 from msq.plan.flow import Flow, Sizing, detached, reading
 from msq.plan.join_stages import JoinStager
@@ -73,7 +72,8 @@ class Stager:
         self._shared.clear()
         keys = tuple(SortKey(key) for key in (CHUNK, *(sink.cluster_keys or sink.sort_keys)))
         smallest = max(sink.rows_per_segment, self.sizing.load_task_rows(0))
-        shuffle = RangeShuffle(keys, smallest, MAX_SEGMENT_COLUMN_BYTES, estimate(plan).rows)
+        expected = self._stages.estimate(plan).rows
+        shuffle = RangeShuffle(keys, smallest, MAX_SEGMENT_COLUMN_BYTES, expected)
         chunked = self.flow(plan).then(AssignChunks(sink), (*plan.fields, CHUNK))
         output = self._stages.run(chunked, shuffle, plan)
         task_rows = self.sizing.load_task_rows(output.rows)
@@ -125,7 +125,7 @@ class Stager:
         """The same rows, with equal keys in one task."""
         if not keys:
             return self._stages.single(flow, plan)
-        if len(flow.pipelines) == 1 and self.sizing.partitions(estimate(plan)) == 1:
+        if len(flow.pipelines) == 1 and self.sizing.partitions(self._stages.estimate(plan)) == 1:
             return flow
         output = self._stages.run(flow, HashShuffle(tuple(keys)), plan)
         count = self.sizing.partitions(output)
@@ -155,7 +155,7 @@ class Stager:
     def _sort(self, node: nodes.Sort) -> Flow:
         flow, keys = self._with_keys(self.flow(node.source), node.keys)
         if len(flow.pipelines) > 1:
-            size = estimate(node)
+            size = self._stages.estimate(node)
             count = self.sizing.partitions(size)
             rows = self.sizing.rows_per_task or max(size.rows // count, 1 << 16)
             shuffle = RangeShuffle(keys, rows, max(size.bytes // count, self.sizing.room))

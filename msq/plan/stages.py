@@ -8,6 +8,7 @@ from functools import reduce
 from itertools import count
 from operator import or_
 
+from msq.plan.estimates import Profiler
 from msq.plan.expr import Expr, columns_in
 from msq.plan.flow import Flow, Sizing, reading
 from msq.plan.nodes import Fields, Plan
@@ -29,6 +30,7 @@ class Stages:
 
     def __init__(self, sizing: Sizing, run_stage: Callable[[Stage, Plan], StageOutput]) -> None:
         self.sizing = sizing
+        self.estimate = Profiler().estimate
         self.key_summaries: dict[FilterId, KeySummary] = {}
         self._key_filters: dict[FilterId, KeyFilter] = {}
         self._run_stage = run_stage

@@ -88,12 +88,16 @@ def from_spans(text: pa.Array, starts: Vector, stops: Vector, valid: Vector | No
 def _room_for(name: str, sizes: Vector, valid: Vector | None) -> Vector:
     """The offsets of results of these sizes, once they are known not to be too large."""
     sizes = sizes if valid is None else sizes * valid
-    if sizes.sum(dtype=np.float64) > MAX_BATCH_BYTES:
+    _check_room(name, sizes.sum(dtype=np.float64), len(sizes))
+    return columns.offsets_from(sizes.astype(np.int64, copy=False))
+
+
+def _check_room(name: str, size: float, rows: int) -> None:
+    if size > MAX_BATCH_BYTES:
         raise Error(
             "ResourceLimitExceeded",
-            f"{name} would make more than 2 GiB of text from {len(sizes):,} rows. Ask for less.",
+            f"{name} would make more than 2 GiB of text from {rows:,} rows. Ask for less.",
         )
-    return columns.offsets_from(sizes.astype(np.int64, copy=False))
 
 
 def _length_may_be_negative(call: Call) -> bool:
@@ -129,6 +133,7 @@ def _joined(parts: Sequence[tuple[Vector, Vector]]) -> tuple[Vector, Vector]:
     halves = _joined(parts[: len(parts) // 2]), _joined(parts[len(parts) // 2 :])
     rows = max(len(offsets) - 1 for offsets, _ in halves)
     size = sum(int(at[-1] - at[0]) * rows // (len(at) - 1) for at, _ in halves)
+    _check_room("CONCAT", size, rows)
     ends, out = np.empty(rows + 1, np.int64), np.empty(size + text_kernels.SLACK, np.uint8)
     text_kernels.joined(*halves[0], *halves[1], ends, out)
     ends.flags.writeable = out.flags.writeable = False  # As columns are, to share one variant.

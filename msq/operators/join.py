@@ -130,10 +130,19 @@ def _paired(names: Iterable[str], left: Batch, probe: Vector, right: Batch, buil
 
     def column(name: str) -> pa.Array:
         if name not in left.columns:
-            return cols.take(right[name], build)
-        return left[name] if each_once else cols.take(left[name], probe)
+            return _gathered(right[name], build)
+        return left[name] if each_once else _gathered(left[name], probe)
 
     return Batch({name: column(name) for name in names}, len(probe))
+
+
+def _gathered(column: pa.Array, rows: Vector) -> pa.Array:
+    """Text that must repeat is not copied: the row numbers serve as its dictionary codes."""
+    if not isinstance(column, pa.LargeStringArray) or len(column) >= len(rows):
+        return cols.take(column, rows)
+    valid = cols.validity(column)
+    values = cols.from_text_parts(*cols.text_parts(column))
+    return cols.from_codes(rows, values, None if valid is None else valid[rows])
 
 
 def _by_existence(step: HashJoin, batch: Batch, matched: Vector) -> Iterator[Batch]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ingest.external import External
@@ -40,6 +40,7 @@ _FIXED_BYTES = {"BOOLEAN": 1, "FLOAT": 4, "DATE": 4, "BIGINT": 8, "DOUBLE": 8, "
 _USUAL_TEXT_BYTES = 32.0
 _USUAL_ELEMENTS = 4
 MOST_ROWS = 1e30  # So that a product of many inputs stays finite.
+KEY_FILTER_RATIO = 4  # A side must be this much smaller for its keys to be worth filtering by.
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,9 @@ class Profile:
 
     def spread(self, expr: Expr) -> Spread:
         return spread_of(expr, self.column, self.rows)
+
+    def width(self, columns: Iterable[Column]) -> float:
+        return sum(_FIXED_BYTES.get(column.type.name, self.text_bytes) for column in columns)
 
     def where(self, predicate: Expr) -> Profile:
         return self.thinned(*filtered(predicate, self.spread))
@@ -97,12 +101,8 @@ class Profiler:
 
     def estimate(self, plan: Plan) -> Estimate:
         profile = self.profile(plan)
-        return Estimate(math.ceil(profile.rows), math.ceil(profile.rows * self.width(plan)))
-
-    def width(self, plan: Plan) -> float:
-        """The bytes of a row."""
-        other = self.profile(plan).text_bytes
-        return sum(_FIXED_BYTES.get(column.type.name, other) for column in plan.fields)
+        size = profile.rows * profile.width(plan.fields)
+        return Estimate(math.ceil(profile.rows), math.ceil(size))
 
     def profile(self, plan: Plan) -> Profile:
         if id(plan) not in self._known:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from msq.functions import can_fail
-from msq.plan.estimates import Estimate
+from msq.plan.estimates import KEY_FILTER_RATIO, Estimate
 from msq.plan.expr import Call, Literal
 from msq.plan.flow import Flow, detached, reading
 from msq.plan.join_lookups import bounds_of, lookups_of
@@ -31,7 +31,6 @@ from segments.types import BIGINT, BOOLEAN, array_of
 _DROPS_UNMATCHED_LEFT = (JoinKind.INNER, JoinKind.SEMI, JoinKind.RIGHT)
 _TABLE_BYTES_PER_ROW = 40
 _ALWAYS_BROADCAST_ROWS = 1 << 16
-_KEY_FILTER_RATIO = 4  # A side must be this much smaller for its keys to be worth filtering by.
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +73,7 @@ class JoinStager:
         return _table_bytes(size) <= self.stages.sizing.room
 
     def _filters(self, side: Estimate | StageOutput, other: Estimate) -> bool:
-        return self._fits(side) and side.rows * _KEY_FILTER_RATIO < other.rows
+        return self._fits(side) and side.rows * KEY_FILTER_RATIO < other.rows
 
     def _broadcasts(self, join: Join, build: Estimate | StageOutput, probe: Estimate) -> bool:
         if not join.keys:

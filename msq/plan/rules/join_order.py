@@ -66,12 +66,18 @@ class _Planner:
 
     def plan(self) -> Plan:
         graph = Graph(
-            [profile.rows for profile in self._profiles.values()],
+            list(self._leaves()),
             list(self._equalities()),
             [self._restriction(placed) for placed in self._placed],
             {bit: self._attachment(bit) for bit in self._inputs if not bit & self._free},
         )
         return self._build(graph.best_tree())
+
+    def _leaves(self) -> Iterator[Tree]:
+        wanted = columns_in(*(output.expr for output in self._region.outputs))
+        for bit, profile in self._profiles.items():
+            carried = (field for field in self._inputs[bit].plan.fields if field.name in wanted)
+            yield Tree(bit, profile.rows, profile.width(carried))
 
     def _mask(self, expr: Expr) -> int:
         return self._region.mask(columns_in(expr))

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from msq.plan.estimates import MOST_ROWS
+from msq.plan.estimates import KEY_FILTER_RATIO, MOST_ROWS
 
 # Up to this many parts, every order is tried. More are first merged greedily.
 _MOST_EXHAUSTIVE = 8
 _BUILD_COST = 2.0  # Of a row, relative to one row of output.
 _PROBE_COST = 0.5
+_ROW_BYTES = 48  # Carrying so many through a join costs as much as the row itself.
 
 
 class Equality(NamedTuple):
@@ -39,24 +41,25 @@ class Attachment(NamedTuple):
     keyed: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Tree:
+class Tree(NamedTuple):
     inputs: int
     rows: float
+    width: float  # The bytes of a row that are wanted after all the joins.
     cost: float = 0
+    streaming: float = 0  # The part of the cost that falls as the probe rows are filtered.
     parts: tuple[Tree, Tree] | None = None
     keyed: bool = True
 
 
 @dataclass(frozen=True, slots=True)
 class Graph:
-    rows: Sequence[float]
+    leaves: Sequence[Tree]
     equalities: Sequence[Equality]
     restrictions: Sequence[Restriction]
     attachments: dict[int, Attachment]  # By mask.
 
     def best_tree(self) -> Tree:
-        trees = [Tree(1 << number, rows) for number, rows in enumerate(self.rows)]
+        trees = list(self.leaves)
         pairs = self._joins(trees, None) if len(trees) > _MOST_EXHAUSTIVE else None
         while len(trees) > 1:
             if len(trees) <= _MOST_EXHAUSTIVE and (best := self._exhaustive(trees)):
@@ -92,7 +95,7 @@ class Graph:
     def _cross_product(self, trees: Sequence[Tree]) -> Tree:
         free = (tree for tree in trees if tree.inputs not in self.attachments)
         first, second, *_ = sorted(free, key=lambda tree: tree.rows)
-        return _inner(first, second, 1, keyed=False)
+        return _inner(first, second, 1, (), keyed=False)
 
     def _join(self, first: Tree, second: Tree) -> Tree | None:
         """None if nothing links the two."""
@@ -103,17 +106,15 @@ class Graph:
         attachment = self.attachments.get(right)
         if attachment and (left in self.attachments or attachment.needs & ~left):
             return None
-        share, linked, keyed = 1.0, False, False
-        for inputs, kept in self.equalities:
-            if inputs & left and inputs & right:
-                share, linked, keyed = share * kept, True, True
+        keys = [kept for inputs, kept in self.equalities if inputs & left and inputs & right]
+        share, linked, keyed = math.prod(keys), bool(keys), bool(keys)
         for inputs, kept, sides in self.restrictions:
             if not inputs & ~both and inputs & right and (attachment or inputs & left):
                 share, linked = share * kept, True
                 keyed = keyed or (sides is not None and _separates(sides, left, right))
         if attachment:
             return _attached(first, second, attachment, share)
-        return _inner(first, second, share, keyed) if linked else None
+        return _inner(first, second, share, keys, keyed) if linked else None
 
 
 def _separates(sides: tuple[int, int], left: int, right: int) -> bool:
@@ -121,13 +122,21 @@ def _separates(sides: tuple[int, int], left: int, right: int) -> bool:
     return not (first & right or second & left) or not (first & left or second & right)
 
 
-def _inner(first: Tree, second: Tree, share: float, keyed: bool) -> Tree:
+def _inner(first: Tree, second: Tree, share: float, keys: Sequence[float], keyed: bool) -> Tree:
+    """`keys` has the share of all pairs that each equality keeps."""
     large, small = (second, first) if first.rows < second.rows else (first, second)
     pairs = min(large.rows * float(small.rows), MOST_ROWS)
-    rows = max(pairs * share, 1)
-    work = _BUILD_COST * small.rows + _PROBE_COST * large.rows + (0 if keyed else pairs)
-    cost = first.cost + second.cost + work + rows
-    return Tree(first.inputs | second.inputs, rows, cost, (large, small), keyed)
+    rows, width = max(pairs * share, 1), first.width + second.width
+    # The small side runs first, and its keys drop rows ahead of the large side's own joins.
+    passing = 1.0
+    if small.rows * KEY_FILTER_RATIO < large.rows:
+        passing = math.prod(min(small.rows * kept, 1) for kept in keys)
+    earlier = large.streaming * passing
+    probing = _PROBE_COST * large.rows + (0 if keyed else pairs) + rows * (1 + width / _ROW_BYTES)
+    building = small.rows * (_BUILD_COST + small.width / _ROW_BYTES)
+    cost = small.cost + large.cost - large.streaming + earlier + building + probing
+    both = first.inputs | second.inputs
+    return Tree(both, rows, width, cost, earlier + probing, (large, small), keyed)
 
 
 def _attached(left: Tree, right: Tree, attachment: Attachment, share: float) -> Tree:
@@ -135,8 +144,10 @@ def _attached(left: Tree, right: Tree, attachment: Attachment, share: float) -> 
     compared = left.rows * attachment.matches
     # The keys of a small left side filter the right side before it is hashed.
     work = _BUILD_COST * min(right.rows, compared) + _PROBE_COST * (left.rows + compared)
-    cost = left.cost + work + rows
-    return Tree(left.inputs | right.inputs, rows, cost, (left, right), attachment.keyed)
+    width = left.width + right.width
+    cost = left.cost + work + rows * (1 + width / _ROW_BYTES)
+    both = left.inputs | right.inputs
+    return Tree(both, rows, width, cost, left.streaming, (left, right), attachment.keyed)
 
 
 def _promise(tree: Tree) -> tuple[bool, float]:

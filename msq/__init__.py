@@ -14,8 +14,12 @@ if TYPE_CHECKING:
 __all__ = ["Connection", "Error", "Handle", "Report", "Result", "StageReport", "connect"]
 
 
-def __getattr__(name: str) -> object:
-    # On demand, because worker processes and `msq --help` need neither the parser nor the client.
-    if name in __all__:
-        return getattr(import_module("msq.client"), name)
-    raise AttributeError(f"module 'msq' has no attribute {name!r}")
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for an object.
+
+    def __getattr__(name: str) -> object:
+        # On demand, because worker processes and `msq --help` need neither parser nor client.
+        if name in __all__:
+            return getattr(import_module("msq.client"), name)
+        if name == "dbapi":
+            return import_module("msq.dbapi")
+        raise AttributeError(f"module 'msq' has no attribute {name!r}")

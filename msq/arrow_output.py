@@ -34,6 +34,17 @@ class ArrowOutput:
         return list(_record_batches(columns, self.schema)) if batch.rows else []
 
 
+def unique_names(names: Sequence[str]) -> list[str]:
+    """For readers that would keep one of two columns of a name. A repeat gets a suffix."""
+    given, unique = set(names), dict[str, None]()
+    for name in names:
+        if name in unique:
+            while name in unique or name in given:
+                name += "_"
+        unique[name] = None
+    return list(unique)
+
+
 def _record_batches(columns: Sequence[pa.Array], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     rows = len(columns[0])
     if rows > 1 and max(map(cols.size_of, columns)) > _MAX_BATCH_BYTES:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import reprlib
+import sys
 import threading
 import time
 import uuid
@@ -25,6 +26,7 @@ from msq.cluster.faults import NeedsCluster, allow_deep_plans, explained
 from msq.environment import Environment
 from msq.handle import Handle, started
 from msq.job import Job, Progress, Queue, in_background
+from msq.registry import Registry, is_ray_dataset
 from msq.report import Report
 from msq.result import Result
 from msq.result_rows import Rows
@@ -65,6 +67,7 @@ class Connection:
         self._settings = Settings()
         self._lock = threading.Lock()
         self._queue = Queue()
+        self._registry = Registry()
         self._engines: dict[bool, Future[Engine]] = {}  # By whether it is on Ray.
         self._unread: weakref.WeakSet[Rows] = weakref.WeakSet()  # That the workers hold.
         self._resources = ExitStack()
@@ -79,11 +82,30 @@ class Connection:
     def close(self) -> None:
         """Cancel the statements that have not ended, and stop the workers."""
         self._queue.close()
+        self._registry.clear()
         try:
             for rows in self._unread_rows():
                 rows.leave_workers()
         finally:
             self._finalizer()
+
+    def register(self, name: str, data: object) -> None:
+        """Let this connection's statements read data as a table, in place of any of that name.
+
+        It takes a pyarrow, pandas or Polars table, an Arrow stream or a Ray Dataset.
+        """
+        if not isinstance(name, str) or not name:
+            raise _wrong("The name", "a str that is not empty", name)
+        self._queue.check_open()
+        if is_ray_dataset(data):
+            self._join_ray()
+        self._registry.add(name, data)
+
+    def unregister(self, name: str) -> None:
+        """Statements that have been submitted still read the data."""
+        if not isinstance(name, str):
+            raise _wrong("The name", "a str", name)
+        self._registry.remove(name)
 
     def sql(
         self,
@@ -132,7 +154,7 @@ class Connection:
 
     def _environment(self, script: str) -> Environment:
         """What the script's statements can reach, fixed as it is submitted."""
-        return Environment(_working_directory())
+        return Environment(_working_directory(), registered=self._registry.named_in(script))
 
     def _prepare(
         self,
@@ -186,7 +208,8 @@ class Connection:
     def _run(self, job: Job, request: Request) -> Result:
         job.begin_statement(request.settings.timeout)
         with self._queue.turn(job):
-            if self._mode != "auto" or ray_runtime.cluster_is_at_hand():
+            in_cluster = any(table.in_cluster for table in request.environment.registered.values())
+            if self._mode != "auto" or in_cluster or ray_runtime.cluster_is_at_hand():
                 return self._run_on(self._mode != "off", job, request)
             try:
                 return self._run_on(False, job, replace(request, max_values=_MAX_VALUES_IN_PROCESS))
@@ -195,9 +218,12 @@ class Connection:
 
     def _run_on(self, on_ray: bool, job: Job, request: Request) -> Result:
         engine = job.wait(self._engine(on_ray))
+        if on_ray and (tables := request.environment.registered):
+            shared = {name: job.wait(self._registry.in_cluster(t)) for name, t in tables.items()}
+            request = replace(request, environment=replace(request.environment, registered=shared))
         reply = job.run(engine, request)
         with explained():
-            rows = Rows(reply.runs, engine.pool, reply.scratch_id)
+            rows = Rows(reply.runs, engine.pool, reply.scratch_id, on_ray)
         report = reply.report
         if rows.pool is not None:
             report = replace(report, warnings=(*report.warnings, *self._scratch_warnings()))
@@ -205,7 +231,14 @@ class Connection:
             with self._lock:
                 self._unread.add(rows)
         output = ArrowOutput(reply.names, reply.fields, request.settings.sql_time_zone)
-        return Result(report, output, rows)
+        return Result(report, output, rows, partial(_join_ray, weakref.ref(self)))
+
+    def _join_ray(self) -> None:
+        self._queue.check_open()
+        if self._mode == "off":
+            _require_ray()
+        else:
+            self._engine(on_ray=True).result()
 
     def _unread_rows(self) -> list[Rows]:
         with self._lock:
@@ -242,6 +275,21 @@ def _start(warehouse: Warehouse, mode: str, resources: ExitStack) -> Engine:
         return engine
 
 
+def _join_ray(connection: weakref.ref[Connection]) -> None:
+    """For a result, which must not keep its connection from being collected."""
+    if (db := connection()) and db._finalizer.alive:
+        db._join_ray()
+    else:
+        _require_ray()
+
+
+def _require_ray() -> None:
+    """Left to itself, Ray would start a cluster that listens on the machine's address."""
+    if not (ray := sys.modules.get("ray")) or not ray.is_initialized():
+        advice = 'Call ray.init(), or use an open connection whose ray is not "off".'
+        raise Error("ClusterUnavailable", f"A Ray Dataset needs Ray to be running. {advice}")
+
+
 def _stop(engines: Mapping[bool, Future[Engine]], resources: ExitStack) -> None:
     wait(engines.values())  # A start that is broken off would leave processes behind.
     resources.close()
@@ -249,7 +297,9 @@ def _stop(engines: Mapping[bool, Future[Engine]], resources: ExitStack) -> None:
 
 def _last(results: Iterator[Result]) -> Result:
     last = deque(results, maxlen=1)
-    return last[0] if last else Result(Report(), ArrowOutput((), (), "UTC"), Rows((), None, None))
+    if last:
+        return last[0]
+    return Result(Report(), ArrowOutput((), (), "UTC"), Rows((), None, None), _require_ray)
 
 
 def _check_arguments(

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ingest.access import UNRESTRICTED, Access
+
+if TYPE_CHECKING:
+    from ingest.held import HeldTable
 
 
 @dataclass(frozen=True, slots=True)
 class Environment:
     directory: str  # The client's working directory, which relative paths start from.
+    access: Access = UNRESTRICTED
+    registered: Mapping[str, HeldTable] = field(default_factory=dict)  # That the script names.

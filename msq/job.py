@@ -108,9 +108,12 @@ class Queue:
         self._waiting: deque[tuple[Job, Future[None]]] = deque()
         self._closed = False
 
-    def check_room(self) -> None:
+    def check_open(self) -> None:
         if self._closed:
             raise Error("InvalidInput", "The connection is closed.")
+
+    def check_room(self) -> None:
+        self.check_open()
         if len(self._running) + len(self._waiting) >= _MAX_UNFINISHED:
             message = f"The connection has {_MAX_UNFINISHED:,} unfinished statements. Let some end."
             raise Error("QueryCapacityExceeded", message)

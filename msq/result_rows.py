@@ -30,7 +30,14 @@ _MAX_COPIED_BYTES = 8 << 30
 class Rows:
     """Runs that are read one at a time. Their files go when it is closed or collected."""
 
-    def __init__(self, runs: Sequence[Run], pool: Results | None, scratch_id: str | None) -> None:
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        pool: Results | None,
+        scratch_id: str | None,
+        on_ray: bool = False,
+    ) -> None:
+        self.on_ray = on_ray
         self.count = sum(run.rows for run in runs)
         self.owner: object = None  # What must not be collected while the workers hold the rows.
         # One value, so that a reader on another thread never sees half of a move.

@@ -2,60 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from msq.arrow_output import unique_names
+from msq.prefetch import map_ahead
 from segments import columns as cols
 from segments.calendar import civil, zone_named
 from segments.calendar.formatting import format_times
 from segments.json.writing import joined, json_objects, to_json
 
 _TEXT = pa.large_string()
+_PIECE_ROWS = 1 << 15  # The cells of so many rows are still in cache when they are joined.
+_MEASURED_ROWS = 10_000
+_MAX_PADDING = 1000  # Or one long cell would make every row as long.
 
 
 def csv_lines(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
     """RFC 4180 with a header. NULL is an empty field, and the empty string is `""`."""
-    yield _lines([_csv_field(pa.array([name], _TEXT)) for name in schema.names], ",")
-    for batch in batches:
-        fields = [
-            _cells(column) if _is_bare(column.type) else _csv_field(_cells(column))
-            for column in batch.columns
-        ]
-        yield _lines([field.fill_null("") for field in fields], ",")
+    yield csv_rows([pa.array([name], _TEXT) for name in schema.names])
+    yield from formatted(lambda batch: csv_rows(batch.columns), batches)
 
 
 def json_lines(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
-    """A repeated column name gets a suffix, because a JSON reader would keep only one."""
-    names: list[str] = []
-    for name in schema.names:
-        while name in names:
-            name += "_"
-        names.append(name)
-    for batch in batches:
-        members = {
-            name: joined('"', _cells(column), '"')
-            if pa.types.is_timestamp(column.type)
-            else to_json(column)
-            for name, column in zip(names, batch.columns, strict=True)
-        }
-        yield _lines([json_objects(members, batch.num_rows)], "")
+    names = unique_names(schema.names)
+
+    def objects(batch: pa.RecordBatch) -> memoryview:
+        members = dict(zip(names, map(json_cells, batch.columns), strict=True))
+        return lines([json_objects(members, batch.num_rows)], "")
+
+    return formatted(objects, batches)
 
 
-def table_lines(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
-    header = [_printable(pa.array([name], _TEXT)) for name in schema.names]
-    pages = [[_printable(_cells(column)) for column in batch.columns] for batch in batches]
-    widths = [
-        max(pc.max(pc.utf8_length(page[at])).as_py() or 0 for page in (header, *pages))
+def table_lines(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], cell_width: int | None = None
+) -> Iterator[memoryview]:
+    """The first rows set the columns' widths. Only `cell_width` cuts a value short."""
+    header = [readable(pa.array([name], _TEXT), cell_width) for name in schema.names]
+    pages = ([readable(column, cell_width) for column in batch.columns] for batch in batches)
+    measured: list[list[pa.Array]] = []
+    while sum(len(page[0]) for page in measured) < _MEASURED_ROWS and (page := next(pages, None)):
+        measured.append(page)
+    longest = (
+        max(pc.max(pc.utf8_length(page[at])).as_py() or 0 for page in (header, *measured))
         for at in range(len(header))
-    ]
+    )
+    widths = [min(width, _MAX_PADDING) for width in longest]
     rule = [pa.array(["-" * width], _TEXT) for width in widths]
     pads = [pc.utf8_lpad if _is_number(kind) else pc.utf8_rpad for kind in schema.types]
-    for page in (header, rule, *pages):
-        padded = [pad(cells, width) for pad, cells, width in zip(pads, page, widths, strict=True)]
-        yield _lines([*padded[:-1], page[-1] if pads[-1] is pc.utf8_rpad else padded[-1]], "  ")
+    for page in chain([header, rule], measured, pages):
+        padded = [pad(texts, width) for pad, texts, width in zip(pads, page, widths, strict=True)]
+        yield lines([*padded[:-1], page[-1] if pads[-1] is pc.utf8_rpad else padded[-1]], "  ")
+
+
+def formatted(
+    format_rows: Callable[[pa.RecordBatch], memoryview], batches: Iterable[pa.RecordBatch]
+) -> Iterator[memoryview]:
+    """The text of each piece of the batches, in order, made on several cores."""
+    pieces = (
+        batch.slice(start, _PIECE_ROWS)
+        for batch in batches
+        for start in range(0, batch.num_rows, _PIECE_ROWS)
+    )
+    return map_ahead(format_rows, pieces)
+
+
+def csv_rows(columns: Sequence[pa.Array]) -> memoryview:
+    fields = [
+        cells(column) if _is_bare(column.type) else _csv_field(cells(column)) for column in columns
+    ]
+    return lines([field.fill_null("") for field in fields], ",")
+
+
+def json_cells(column: pa.Array) -> pa.Array:
+    return (
+        joined('"', cells(column), '"') if pa.types.is_timestamp(column.type) else to_json(column)
+    )
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -66,7 +92,8 @@ def _is_bare(kind: pa.DataType) -> bool:
     return _is_number(kind) or pa.types.is_temporal(kind) or kind == pa.bool_()
 
 
-def _cells(column: pa.Array) -> pa.Array:
+def cells(column: pa.Array) -> pa.Array:
+    """Each value as plain text, and NULL for NULL."""
     kind = column.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return column.cast(_TEXT)
@@ -96,14 +123,20 @@ def _csv_field(text: pa.Array) -> pa.Array:
     return pc.if_else(needs_quotes, joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
 
 
-def _printable(text: pa.Array) -> pa.Array:
-    """Control characters would break the table, or drive the terminal."""
+def readable(column: pa.Array, width: int | None = None) -> pa.Array:
+    """Cells for people. Control characters would break a table, or drive the terminal."""
+    text = cells(column)
+    if width:
+        cut = joined(pc.utf8_slice_codeunits(text, 0, width - 3), "...")
+        text = pc.if_else(pc.greater(pc.utf8_length(text), width), cut, text)
     for character, shown in (("\n", "\\n"), ("\r", "\\r"), ("\t", "\\t")):
         text = pc.replace_substring(text, character, shown)
     return pc.replace_substring_regex(text, r"\p{Cc}", "\ufffd").fill_null("NULL")
 
 
-def _lines(fields: Sequence[pa.Array], separator: str) -> memoryview:
+def lines(
+    fields: Sequence[pa.Array], separator: str, start: str = "", end: str = "\n"
+) -> memoryview:
     pieces = [piece for field in fields for piece in (separator, field)]
-    offsets, data = cols.text_parts(joined(*pieces[1:], "\n"))
+    offsets, data = cols.text_parts(joined(start, *pieces[1:], end))
     return data[offsets[0] : offsets[-1]].data

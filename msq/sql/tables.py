@@ -1,4 +1,4 @@
-"""Tables by name: those of WITH, stored ones, lookups, system tables, and files by their path."""
+"""Tables by name: those of WITH, stored and registered ones, lookups, system tables and files."""
 
 from __future__ import annotations
 
@@ -37,6 +37,13 @@ def bind_table(node: Node, context: Context) -> Relation:
         return bind_path(node.this, context).aliased(alias)
     name = name_of(node.this)
     is_cte = schema is None and name in context.ctes
+    registered = context.session.environment.registered
+    if schema is None and not is_cte and name in registered:
+        if context.snapshot(name):
+            quoted = '"' + name.replace('"', '""') + '"'
+            choice = f"Write registered.{quoted} or druid.{quoted}, or unregister it."
+            raise Mistake(node, f"{quoted} is both registered and a stored table. {choice}")
+        schema = "registered"
     if version and (is_cte or schema not in (None, "druid")):
         raise Mistake(node, "Only a stored table has versions.")
     if is_cte:
@@ -44,7 +51,7 @@ def bind_table(node: Node, context: Context) -> Relation:
         relation = projected(cte.plan, cte.names, cte.columns, context.session)
     elif schema in (None, "druid"):
         snapshot = _at_version(name, version, context) if version else context.snapshot(name)
-        if snapshot is None and (hint := suggestion(name, context.ctes)):
+        if snapshot is None and (hint := suggestion(name, [*context.ctes, *registered])):
             raise Mistake(node, f'There is no table "{name}".{hint}')
         relation = scanned(snapshot or context.existing(name, node), context.session)
     else:
@@ -68,6 +75,13 @@ def _at_version(name: str, node: Node, context: Context) -> Snapshot | None:
 
 
 def _in_schema(schema: str, name: str, node: Node, session: Session) -> Relation:
+    if schema == "registered":
+        registered = session.environment.registered
+        if name not in registered:
+            hint = suggestion(name, registered)
+            raise Mistake(node.this, f'Nothing is registered as "{name}".{hint}')
+        zone = session.settings.sql_time_zone
+        return scanned(registered[name].external(session.widened, zone), session)
     if schema == "lookup":
         lookup = session.warehouse.lookup(name)
         if lookup is None:

@@ -62,10 +62,13 @@ class Grain:
             return ALL_TIME[0]
         return ALL_TIME[1] if time > civil.LATEST else int(self.starts(np.array([time]))[0])
 
-    def end_of(self, start: int) -> int:
+    def ends(self, starts: Vector) -> Vector:
         if self.period is None:
-            return ALL_TIME[1]
-        return int(_buckets(self.period, self.zone).next(np.array([start]))[0])
+            return np.full(len(starts), ALL_TIME[1])
+        return _buckets(self.period, self.zone).next(starts)
+
+    def end_of(self, start: int) -> int:
+        return int(self.ends(np.array([start]))[0])
 
     def is_boundary(self, time: int) -> bool:
         return time in ALL_TIME or self.start_of(time) == time

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import os
 import stat
@@ -9,6 +10,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -28,6 +30,9 @@ from segments.store import (
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _REFUSED = (*_FULL, errno.EPERM, errno.EACCES, errno.EROFS, errno.ENOTSUP)
+_WRITE_BACK_BYTES = 4 << 20
+_SYNC_FILE_RANGE = getattr(ctypes.CDLL(None), "sync_file_range", None)  # Only Linux has it.
+_SYNC_FILE_RANGE_WRITE = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +90,10 @@ class FolderStore(Store):
     @contextmanager
     def create_all(self, paths: Sequence[str]) -> Iterator[Sequence[Writer]]:
         with ExitStack() as opened:
-            yield [opened.enter_context(self.create(path)).write for path in paths]
+            files = [opened.enter_context(self.create(path)) for path in paths]
+            yield [partial(_write, file) for file in files]
+            for file in files:  # So that the disk has them all before the first is waited for.
+                _start_write_back(file)
 
     def settle(self, folder: str) -> None:
         with self._explained("write", folder):
@@ -137,6 +145,20 @@ class FolderStore(Store):
         reason = os.strerror(error.errno) if error.errno else str(error)
         advice = " The warehouse's disk is full: free some of it." if error.errno in _FULL else ""
         return f"Cannot {verb} {self.root}/{path}: {reason}.{advice}"
+
+
+def _write(file: BinaryIO, data: bytes | memoryview) -> None:
+    """The disk keeps up with a large file, which then has little left to sync."""
+    if file.write(data) > file.tell() % _WRITE_BACK_BYTES:
+        _start_write_back(file)
+
+
+def _start_write_back(file: BinaryIO) -> None:
+    """Only a hint: the file is durable once it is synced."""
+    file.flush()
+    if _SYNC_FILE_RANGE:
+        whole = ctypes.c_int64(0)
+        _SYNC_FILE_RANGE(file.fileno(), whole, whole, _SYNC_FILE_RANGE_WRITE)
 
 
 def _make_folder(folder: str) -> None:

@@ -32,13 +32,16 @@ def reduced(values: Vector) -> tuple[Vector, int]:
     return steps, int(_reduce(_widened(values), steps)[2])
 
 
-def pack(values: Vector) -> tuple[Vector, Vector]:
-    """The frame of each block, and the packed bytes of them all."""
-    frames = np.empty((-(-len(values) // BLOCK_ROWS), 3), np.int64)
-    packed = np.empty(8 * len(values) + 16, np.uint8)
-    size = _pack(_widened(values), frames, packed, np.empty(BLOCK_ROWS, np.uint64))
-    packed[size : size + 8] = 0  # So that the last value can be read as a whole word.
-    return frames, packed[: size + 8]
+def pack(values: Vector, pages: Vector) -> tuple[Vector, Vector, Vector]:
+    """The frames of the pages' blocks, their bytes, and where each page lies in those.
+
+    A page is a row of a start and a stop.
+    """
+    values, pages = _widened(values[pages[0, 0] : pages[-1, 1]]), pages - pages[0, 0]
+    frames = np.empty((len(values) // BLOCK_ROWS + len(pages), 3), np.int64)
+    packed = np.empty(8 * (len(values) + 2 * len(pages)), np.uint8)
+    blocks = _pack_pages(values, pages, frames, packed, np.empty(BLOCK_ROWS, np.uint64))
+    return frames[:blocks], packed[: pages[-1, 1]].copy(), pages
 
 
 def highs(frames: Vector) -> Vector:
@@ -90,6 +93,21 @@ def _width(top: int) -> int:
 
 
 @leaf_kernel
+def _pack_pages(
+    values: Vector, pages: Vector, frames: Vector, packed: Vector, steps: Vector
+) -> int:
+    """Turns each page's rows into its bytes. Gives the number of blocks."""
+    size = blocks = 0
+    for page in range(len(pages)):
+        part, first = values[pages[page, 0] : pages[page, 1]], blocks
+        blocks += (len(part) + BLOCK_ROWS - 1) // BLOCK_ROWS
+        end = size + _pack(part, frames[first:blocks], packed[size:], steps)
+        store_word(packed, end, np.uint64(0))  # So that the last value can be read as a whole word.
+        pages[page, 0], pages[page, 1], size = size, end + 8, end + 8
+    return blocks
+
+
+@inline_kernel
 def _pack(values: Vector, frames: Vector, packed: Vector, steps: Vector) -> int:
     size = 0
     for block in range(len(frames)):

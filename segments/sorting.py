@@ -228,6 +228,10 @@ def _rank_texts(
 
 @inline_kernel
 def _precedes(data: Vector, start: int, end: int, other: int, other_end: int) -> bool:
+    while min(end - start, other_end - other) > 8 and load_word(data, start) == load_word(
+        data, other
+    ):
+        start, other = start + 8, other + 8
     while True:
         mine, theirs = _prefix(data, start, end), _prefix(data, other, other_end)
         if mine != theirs or not mine & np.uint64(8):
@@ -236,11 +240,11 @@ def _precedes(data: Vector, start: int, end: int, other: int, other_end: int) ->
 
 
 @leaf_kernel
-def extreme_texts(offsets: Vector, data: Vector, block_rows: int, extremes: Vector) -> None:
+def extreme_texts(offsets: Vector, data: Vector, blocks: Vector, extremes: Vector) -> None:
     """Fill in the rows of each block's least and greatest text."""
     for block in range(len(extremes)):
         # Starting from the two ends settles a sorted block at once.
-        least, greatest = block * block_rows, min((block + 1) * block_rows, len(offsets) - 1) - 1
+        least, greatest = blocks[block, 0], blocks[block, 1] - 1
         low = _prefix(data, offsets[least], offsets[least + 1])
         high = _prefix(data, offsets[greatest], offsets[greatest + 1])
         for row in range(least, greatest + 1):

@@ -1,5 +1,6 @@
 """A segment gives back exactly what was written, and notices any damage."""
 
+import io
 import random
 
 import numpy as np
@@ -16,7 +17,8 @@ from segments.packing import BLOCK_ROWS
 from segments.segment.format import PAGE_ROWS
 from segments.segment.reader import Segment
 from segments.segment.selection import row_ranges
-from segments.segment.writer import SegmentWriter
+from segments.segment.spans import Spans
+from segments.segment.writer import SegmentWriter, encode
 from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, MULTI_VALUE, VARCHAR, array_of
 
 
@@ -54,6 +56,36 @@ def test_any_rows_of_any_column_read_back(tmp_path, seed):
         picked = np.array(sorted(rng.sample(range(rows - start), min(rows - start, 300))))
         found = segment.read(column_id, kind, start, rows, picked)
         assert exactly(found) == exactly(column.take(start + picked))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_segments_that_are_encoded_together_each_stand_alone(seed):
+    rng = random.Random(seed)
+    lengths = rng.choices([1, 2, 3, 40, 700], k=12) + [BLOCK_ROWS + 9, PAGE_ROWS + 1][: seed % 3]
+    rng.shuffle(lengths)
+    spans, files = Spans.of(lengths), [io.BytesIO() for _ in lengths]
+    writers = [SegmentWriter(file.write, rows) for file, rows in zip(files, lengths, strict=True)]
+    typed = []
+    for column_id, kind in enumerate(AWKWARD_VALUES):
+        pool = columns.from_values([None, *random_values(rng, kind, 3000)], kind)
+        # Each segment has values of its own: only NULL, a few, or many.
+        picks = [rng.choices(range(len(pool)), k=rng.choice([1, 3, 900])) for _ in lengths]
+        picks[rng.randrange(len(picks))] = [0]
+        column = pool.take(np.concatenate([*map(np.resize, picks, lengths)]))
+        if kind == VARCHAR and seed % 2:
+            column = column.dictionary_encode()
+        typed.append((kind, column))
+        encoded = encode(column_id, kind, column, spans)
+        for number, writer in enumerate(writers):
+            writer.place(encoded, number)
+    for (_, start, stop), file, writer in zip(spans, files, writers, strict=True):
+        writer.finish()
+        segment = Segment(np.frombuffer(file.getvalue(), np.uint8), "one.seg")
+        segment.verify(SegmentFile("", writer.size, writer.rows, 0, 1, writer.stats, (), (), ()))
+        first = max(writer.rows - 800, 0)
+        for column_id, (kind, column) in enumerate(typed):
+            found = segment.read(column_id, kind, first, writer.rows)
+            assert exactly(found) == exactly(column[start + first : stop])
 
 
 @pytest.mark.parametrize("bits", [1, 7, 31, 55, 56, 57, 63])

@@ -14,8 +14,7 @@ import pyarrow as pa
 from msq.plan.runs import InputLost, RunFile
 from segments.batch import Batch, LazyColumns
 from segments.kernel import Vector
-from segments.segment.encoder import Encoder, Output
-from segments.segment.format import Stored
+from segments.segment.encoder import Output
 from segments.segment.reader import Content, Segment
 from segments.types import type_holding
 
@@ -36,8 +35,7 @@ def packed(batch: Batch) -> Vector:
 def _encode(batch: Batch, file: BinaryIO) -> int:
     output = Output(file.write, batch.rows)
     for column_id, column in enumerate(batch.columns.values()):
-        kind = type_holding(column.type)
-        output.describe(column_id, Stored(kind, Encoder(output).column(kind, column)))
+        output.add(column_id, type_holding(column.type), column)
     return output.finish()
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import TypeAlias
+from itertools import chain, pairwise, starmap, takewhile
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,16 +21,21 @@ from msq.plan.sinks import SegmentSink
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
 from segments.errors import Error
-from segments.json.splitting import add_column
+from segments.json.splitting import encode_column
 from segments.kernel import Vector
 from segments.metadata import SegmentFile, StoredColumn
-from segments.segment.writer import SegmentWriter
+from segments.segment.encoder import Bytes
+from segments.segment.spans import Spans
+from segments.segment.writer import EncodedColumn, SegmentWriter
 from segments.sorting import sort_order
+from segments.store import Store, Writer
 from segments.transaction import new_segments
 from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, Value
 
 _MAX_KEY_LENGTH = 1024
-_OPEN_FILES = 64
+_FILES_AT_ONCE = 32
+_COLUMNS_AHEAD = 12
+_T = TypeVar("_T")
 _FIXED_WIDTH = (BOOLEAN, BIGINT, FLOAT, DOUBLE, DATE, TIMESTAMP)
 _KeyRange: TypeAlias = tuple[tuple[int, ...], tuple[Value, ...], tuple[Value, ...]]
 
@@ -76,13 +83,13 @@ def _first_row(sink: SegmentSink, batch: Batch, wanted: Vector) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class _Planned:
-    """A segment that is yet to be written."""
+class _Plan:
+    """The segments that a partition is to become."""
 
-    path: str
-    chunk: int
-    rows: Vector  # Of the partition, in the segment's order.
-    key_range: _KeyRange
+    order: Vector  # The partition's rows, segment by segment.
+    spans: Spans
+    chunks: Vector
+    key_ranges: list[_KeyRange]
 
 
 def write_segments(
@@ -95,18 +102,31 @@ def write_segments(
     sink = work.sink
     task.output.rows = sum(run.rows for run in runs)
     held = {key: _whole(runs, key) for key in {CHUNK, *sink.cluster_keys, *sink.sort_keys}}
-    planned = _plan_segments(work, held, task.name)
+    plan = _plan_segments(work, held)
     # Text is dear to decode again, and numbers are dear to keep.
     held = {key: values for key, values in held.items() if cols.is_text(values)}
 
-    def values_of(column: Column) -> pa.Array:
+    def encoded(column: Column, stored: StoredColumn) -> list[EncodedColumn]:
         task.check_canceled()
-        return held[column] if column in held else _whole(runs, column)
+        values = cols.take(held.pop(column) if column in held else _whole(runs, column), plan.order)
+        return list(encode_column(stored, values, plan.spans))
 
+    paths = [f"{sink.prefix}{task.name}_{number}.seg" for number in plan.spans.segments]
+    with _created(sink.store, paths) as files:
+        writers = list(map(SegmentWriter, files, plan.spans.lengths.tolist()))
+        slow_first = sorted(sink.columns, key=lambda pair: pair[0].type in _FIXED_WIDTH)
+        # Large segments are few, so a load ends with idle cores that a second thread can use.
+        is_large = len(plan.order) >= BATCH_ROWS * len(paths)
+        columns = (_on_two_threads if is_large else starmap)(encoded, slow_first)
+        for column in chain.from_iterable(columns):
+            for segment in column.encoded:
+                writers[segment].place(column, segment)
+        for writer in writers:
+            writer.finish()
+    chunks = zip(plan.chunks.tolist(), sink.grain.ends(plan.chunks).tolist(), strict=True)
     return [
-        file
-        for first in range(0, len(planned), _OPEN_FILES)
-        for file in _write(sink, values_of, planned[first : first + _OPEN_FILES])
+        SegmentFile(path, writer.size, writer.rows, *chunk, writer.stats, *keys)
+        for path, writer, chunk, keys in zip(paths, writers, chunks, plan.key_ranges, strict=True)
     ]
 
 
@@ -114,74 +134,79 @@ def _whole(runs: Sequence[Batch], column: Column) -> pa.Array:
     return cols.concat([run[column.name] for run in runs])
 
 
-def _plan_segments(work: WriteSegments, keys: dict[Column, pa.Array], name: str) -> list[_Planned]:
-    sink = work.sink
+def _on_two_threads(function: Callable[..., _T], calls: Iterable[Iterable[Any]]) -> Iterator[_T]:
+    """Results come in order, so that a file's bytes do not depend on timing."""
+    threads, started = ThreadPoolExecutor(2), deque[Future[_T]]()
+    try:
+        for arguments in calls:
+            started.append(threads.submit(function, *arguments))
+            if len(started) > _COLUMNS_AHEAD:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _created(store: Store, paths: Sequence[str]) -> Iterator[Sequence[Writer]]:
+    """A lone segment may be huge, and is written as it is made. Several are small together."""
+    if len(paths) == 1:
+        with new_segments(store, paths) as files:
+            yield files
+        return
+    contents: dict[str, list[Bytes]] = {path: [] for path in paths}
+    yield [pieces.append for pieces in contents.values()]
+
+    def create(some: Sequence[str]) -> None:
+        with new_segments(store, some) as files:
+            for path, write in zip(some, files, strict=True):
+                write(b"".join(contents.pop(path)))
+
+    # One thread writes while the other waits for the store.
+    starts = range(0, len(paths), _FILES_AT_ONCE)
+    list(_on_two_threads(create, ([paths[at : at + _FILES_AT_ONCE]] for at in starts)))
+
+
+def _plan_segments(work: WriteSegments, keys: Mapping[Column, pa.Array]) -> _Plan:
+    sink, rows = work.sink, len(keys[CHUNK])
     # Where the sort order continues the clustering, one sort both cuts and orders the segments.
     continues = sink.sort_keys[: len(sink.cluster_keys)] == sink.cluster_keys
     cut_keys = sink.sort_keys if continues else sink.cluster_keys
-    order = sort_order([keys[key] for key in (CHUNK, *cut_keys)], len(keys[CHUNK]))
+    order = sort_order([keys[key] for key in (CHUNK, *cut_keys)], rows)
     chunks = cols.numbers(keys[CHUNK])[order]
-    planned = []
-    for number, (start, stop) in enumerate(_segment_spans(chunks, work.segments)):
-        rows = order[start:stop].astype(np.int32 if len(order) < 2**31 else np.int64)
-        key_range = _key_range(sink, keys, rows[[0, -1]])
-        if not continues:
-            rows = rows[sort_order([cols.take(keys[k], rows) for k in sink.sort_keys], len(rows))]
-        planned.append(
-            _Planned(f"{sink.prefix}{name}_{number}.seg", int(chunks[start]), rows, key_range)
-        )
-    return planned
+    spans = Spans.of(_segment_rows(chunks, work.segments))
+    key_ranges = _key_ranges(sink, keys, order[spans.ends - (0, 1)])
+    if not continues:
+        segments = cols.from_numbers(np.repeat(spans.segments, spans.lengths), pa.int64())
+        within = (cols.take(keys[key], order) for key in sink.sort_keys)
+        order = order[sort_order([segments, *within], rows)]
+    narrow = order.astype(np.int32 if rows < 2**31 else np.int64)
+    return _Plan(narrow, spans, chunks[spans.ends[:, 0]], key_ranges)
 
 
-def _write(
-    sink: SegmentSink, values_of: Callable[[Column], pa.Array], planned: Sequence[_Planned]
-) -> list[SegmentFile]:
-    def add(column: Column, stored: StoredColumn) -> None:
-        values = values_of(column)
-        for writer, segment in zip(writers, planned, strict=True):
-            add_column(writer, stored, cols.take(values, segment.rows))
+def _segment_rows(chunks: Vector, counts: Sequence[int]) -> Iterator[int]:
+    edges = [0, *(np.flatnonzero(chunks[1:] != chunks[:-1]) + 1).tolist(), len(chunks)]
+    for (start, stop), wanted in zip(pairwise(edges), counts, strict=True):
+        rows, count = stop - start, min(wanted, stop - start)
+        yield from (rows * (part + 1) // count - rows * part // count for part in range(count))
 
-    with new_segments(sink.store, [each.path for each in planned]) as files:
-        writers = [SegmentWriter(f, len(each.rows)) for f, each in zip(files, planned, strict=True)]
-        # Segments are few and large, so a load ends with idle cores that a second thread can use.
-        is_large = len(planned[0].rows) >= BATCH_ROWS
-        slow_first = sorted(sink.columns, key=lambda pair: pair[0].type in _FIXED_WIDTH)
-        with ThreadPoolExecutor(2 if is_large else 1) as threads:
-            list(threads.map(add, *zip(*slow_first, strict=True)))
-        for writer in writers:
-            writer.finish()
+
+def _key_ranges(
+    sink: SegmentSink, keys: Mapping[Column, pa.Array], ends: Vector
+) -> list[_KeyRange]:
+    """The ids of the leading keys that the log can hold, and their values in two rows of each."""
+    stored = dict(sink.columns)
+    logged = [*takewhile(lambda k: k in stored and k.type.element is None, sink.cluster_keys)]
+    ids = tuple(stored[key].id for key in logged)
+    columns = [cols.to_values(cols.take(keys[key], ends.ravel())) for key in logged]
+    rows = [tuple(takewhile(_is_short, row)) for row in zip(*columns, strict=True)]
+    rows = rows or [()] * ends.size
     return [
-        SegmentFile(
-            each.path,
-            writer.size,
-            len(each.rows),
-            each.chunk,
-            sink.grain.end_of(each.chunk),
-            writer.stats,
-            *each.key_range,
-        )
-        for each, writer in zip(planned, writers, strict=True)
+        (ids[: (count := min(len(first), len(last)))], first[:count], last[:count])
+        for first, last in zip(rows[::2], rows[1::2], strict=True)
     ]
 
 
-def _segment_spans(chunks: Vector, counts: Sequence[int]) -> Iterator[tuple[int, int]]:
-    edges = [0, *(np.flatnonzero(chunks[1:] != chunks[:-1]) + 1).tolist(), len(chunks)]
-    for (start, stop), wanted in zip(pairwise(edges), counts, strict=True):
-        count = min(wanted, stop - start)
-        yield from pairwise(start + (stop - start) * part // count for part in range(count + 1))
-
-
-def _key_range(sink: SegmentSink, keys: dict[Column, pa.Array], ends: Vector) -> _KeyRange:
-    """The ids of the leading keys that the log can hold, and their first and last values."""
-    stored = dict(sink.columns)
-    ids, first, last = [], [], []
-    for key in sink.cluster_keys:
-        if key not in stored or key.type.element is not None:
-            break
-        low, high = cols.to_values(cols.take(keys[key], ends))
-        if any(isinstance(end, str | bytes) and len(end) > _MAX_KEY_LENGTH for end in (low, high)):
-            break
-        ids.append(stored[key].id)
-        first.append(low)
-        last.append(high)
-    return tuple(ids), tuple(first), tuple(last)
+def _is_short(value: Value) -> bool:
+    return not isinstance(value, str | bytes) or len(value) <= _MAX_KEY_LENGTH

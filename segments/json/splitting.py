@@ -17,7 +17,9 @@ from segments.json.values import NUMBERS, Kind, Values
 from segments.kernel import Vector
 from segments.keys import group_rows
 from segments.metadata import StoredColumn
-from segments.segment.writer import SegmentWriter, sorted_dictionary
+from segments.segment.dictionaries import sorted_dictionaries
+from segments.segment.spans import Spans
+from segments.segment.writer import EncodedColumn, encode
 from segments.types import BIGINT, BOOLEAN, DOUBLE, JSON, VARCHAR, SqlType
 
 MAX_PATHS = 128
@@ -30,19 +32,23 @@ _SAMPLE_BYTES = 1 << 22
 _PIECE_ROWS = 1 << 14
 
 
-def add_column(writer: SegmentWriter, stored: StoredColumn, column: pa.Array) -> None:
-    """Write a column of a table and, if it is JSON, its sub-columns."""
-    if stored.type != JSON or column.null_count == len(column):
-        writer.add(stored.id, stored.type, column)
+def encode_column(stored: StoredColumn, column: pa.Array, spans: Spans) -> Iterator[EncodedColumn]:
+    """A column of a table and, if it is JSON, the sub-columns that each segment has of it."""
+    if stored.type != JSON:
+        yield encode(stored.id, stored.type, column, spans)
         return
-    valid = columns.validity(column)
-    coded = sorted_dictionary(column, valid)  # So that a value which repeats is parsed once.
-    column = (
-        columns.decoded(column) if coded is None else columns.from_codes(coded[0], coded[1], valid)
-    )
-    writer.add(stored.id, JSON, column)
-    for subcolumn in _split(stored.id, column):
-        writer.add(*subcolumn)
+    for segment, start, stop in spans:
+        part, rows = column[start:stop], Spans([(segment, 0, stop - start)])
+        if part.null_count == len(part):
+            yield encode(stored.id, JSON, part, rows)
+            continue
+        valid = columns.validity(part)
+        coded = sorted_dictionaries(part, valid, rows)  # So that a repeated value is parsed once.
+        part = (
+            columns.from_codes(coded.codes, coded.values, valid) if coded else columns.decoded(part)
+        )
+        yield encode(stored.id, JSON, part, rows)
+        yield from (encode(*subcolumn, rows) for subcolumn in _split(stored.id, part))
 
 
 def _split(column_id: int, column: pa.Array) -> Iterator[tuple[int, SqlType, pa.Array]]:

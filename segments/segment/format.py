@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from typing import TypeAlias
 
 from msgspec import Raw, Struct
 
@@ -18,7 +19,7 @@ PAGE_ROWS = PAGE_BLOCKS * BLOCK_ROWS
 CHUNK_BYTES = 1 << 18
 
 
-class Extent(Struct, array_like=True, frozen=True):
+class Extent(Struct, array_like=True, frozen=True, gc=False):
     """Bytes of the file. They are an LZ4 block if `size` differs from `raw_size`."""
 
     offset: int
@@ -63,8 +64,11 @@ class Lists(Struct, tag="lists"):
     elements: Encoded
 
 
+Values: TypeAlias = Integers | Floats | Texts | Dictionary | Lists
+
+
 class Encoded(Struct):
-    values: Integers | Floats | Texts | Dictionary | Lists | None  # None if every row is NULL.
+    values: Values | None  # None if every row is NULL.
     valid: Integers | None  # 0 for each NULL row; None if `values` says it all.
 
 

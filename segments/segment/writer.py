@@ -1,143 +1,132 @@
-"""Writes a table's segment: the basic encodings, with LZ4, sorted dictionaries and indexes."""
+"""Writes a table's segments: the basic encodings, with LZ4, sorted dictionaries and indexes."""
 
 from __future__ import annotations
 
-import array
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import lz4.block
 import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.kernel import Vector, leaf_kernel
-from segments.keys import group_rows
+from segments.kernel import Vector
 from segments.metadata import ColumnStats
 from segments.packing import BLOCK_ROWS
 from segments.segment import format as fmt
-from segments.segment.bounds import block_bounds, column_stats
-from segments.segment.encoder import Encoder, Output, nearest_valid
-from segments.sorting import order_by_code, text_ranks
+from segments.segment.dictionaries import Dictionaries, bitmaps, sorted_dictionaries
+from segments.segment.encoder import Bytes, Encoder, Output, Unplaced, nearest_valid
+from segments.segment.spans import Spans
+from segments.segment.statistics import Bounds, bound_blocks, dictionary_bounds, number_bounds
 from segments.types import MULTI_VALUE, VARCHAR, SqlType
 
 _LZ4_TRIAL_BYTES = 4096
-_RARE_SHARE = 16  # Reading all codes is as fast as a bitmap for a value in over 1 row of 16.
-_MIN_ROWS_PER_BITMAP = 64
-_MAX_RUN_SPREAD = 64  # Rows that lie further apart are not worth searching for runs.
+_UNKNOWN = (None, None)
+
+
+class EncodedColumn(NamedTuple):
+    """One column of some segments, which is yet to be given its place in their files."""
+
+    id: int
+    type: SqlType
+    encoded: Mapping[int, fmt.Encoded]
+    extents: Mapping[int, Unplaced]
+    stats: Mapping[int, ColumnStats]
 
 
 class SegmentWriter(Output):
-    def __init__(self, write: Callable[[bytes | memoryview], object], rows: int) -> None:
+    def __init__(self, write: Callable[[Bytes], object], rows: int) -> None:
         super().__init__(write, rows)
         self.stats: dict[int, ColumnStats] = {}
 
     def add(self, column_id: int, sql_type: SqlType, column: pa.Array) -> None:
-        encoder = _IndexingEncoder(self, sql_type, column)
-        encoded = encoder.column(sql_type, column)
-        self.describe(column_id, fmt.Stored(sql_type, encoded))
-        self.stats[column_id] = column_stats(sql_type, column, encoded, encoder.dictionary)
+        self.place(encode(column_id, sql_type, column, Spans.of([self.rows])), 0)
+
+    def place(self, column: EncodedColumn, segment: int) -> None:
+        stored = fmt.Stored(column.type, column.encoded[segment])
+        self._place(column.id, stored, column.extents[segment])
+        self.stats[column.id] = column.stats[segment]
+
+
+def encode(column_id: int, sql_type: SqlType, column: pa.Array, spans: Spans) -> EncodedColumn:
+    encoder = _IndexingEncoder(sql_type, column, spans)
+    encoded = encoder.column(sql_type, column, spans)
+    bounds, distinct = encoder.bounds, encoder.distinct
+    stats = {
+        at: ColumnStats(sql_type, *bounds.get(at, _UNKNOWN), nulls, distinct.get(at))
+        for at, nulls in zip(spans.segments, _nulls(sql_type, column, spans).tolist(), strict=True)
+    }
+    return EncodedColumn(column_id, sql_type, encoded, encoder.extents, stats)
+
+
+def _nulls(sql_type: SqlType, column: pa.Array, spans: Spans) -> Vector:
+    nulls: Vector = spans.lengths - spans.count(cols.validity(column))
+    if sql_type == MULTI_VALUE:
+        # A filter sees an empty list, and any NULL element, as NULL.
+        offsets, elements = cols.list_parts(column)
+        nulls = spans.count(np.diff(offsets) == 0)
+        nulls += _nulls(VARCHAR, elements, spans.at(offsets[spans.ends]))
+    return np.minimum(nulls, spans.lengths)
 
 
 class _IndexingEncoder(Encoder):
-    """Serves one column."""
-
-    def __init__(self, output: Output, sql_type: SqlType, column: pa.Array) -> None:
-        super().__init__(output)
-        self.dictionary: pa.Array | None = None
+    def __init__(self, sql_type: SqlType, column: pa.Array, spans: Spans) -> None:
+        super().__init__()
+        self.bounds: Bounds = {}
+        self.distinct: dict[int, int] = {}
+        self._type = sql_type
         self._indexed = sql_type in (VARCHAR, MULTI_VALUE)
         self._owners: Vector | None = None  # The row of each element of a multi-value string.
         if sql_type == MULTI_VALUE:
-            self._owners = cols.rows_of(cols.list_parts(column)[0])
+            rows = np.concatenate([np.arange(length) for length in spans.lengths.tolist()])
+            self._owners = rows.repeat(np.diff(cols.list_parts(column)[0]))
 
-    def _compressed(self, raw: Vector, worthwhile: float) -> bytes | memoryview:
+    def _compressor(self, raw: memoryview, worthwhile: float) -> Callable[[Bytes], Bytes] | None:
         trial = raw[len(raw) // 2 :][:_LZ4_TRIAL_BYTES]
-        if len(lz4.block.compress(trial, store_size=False)) >= worthwhile * len(trial):
-            return raw.data
-        compressed: bytes = lz4.block.compress(raw, store_size=False)
-        return compressed if len(compressed) < len(raw) else raw.data
+        return _compressed if len(_compressed(trial)) < worthwhile * len(trial) else None
 
-    def _text_column(self, column: pa.Array, valid: Vector | None) -> fmt.Texts | fmt.Dictionary:
-        coded = sorted_dictionary(column, valid)
+    def _values(
+        self, sql_type: SqlType, column: pa.Array, valid: Vector | None, spans: Spans
+    ) -> Mapping[int, fmt.Values]:
+        values = super()._values(sql_type, column, valid, spans)
+        if sql_type == self._type and cols.is_fixed_width(column):
+            self.bounds = number_bounds(sql_type, values)
+        return values
+
+    def _text_column(
+        self, column: pa.Array, valid: Vector | None, spans: Spans
+    ) -> Mapping[int, fmt.Texts | fmt.Dictionary]:
+        coded = sorted_dictionaries(column, valid, spans)
         if coded is None:
             column = cols.decoded(column)
-            texts = self._texts(column)
+            texts = self._texts(column, spans)
             if self._indexed:
-                filled = column if valid is None else cols.take(column, nearest_valid(valid))
-                texts.lows, texts.highs = block_bounds(filled)
+                filled = column if valid is None else cols.take(column, nearest_valid(valid, spans))
+                self.bounds = bound_blocks(filled, spans, texts)
             return texts
-        codes, values = coded
-        self.dictionary = values
-        bitmaps = _bitmaps(codes, len(values), valid, self._owners) if self._indexed else None
-        return fmt.Dictionary(
-            self._integers(codes),
-            len(values),
-            self._texts(values),
-            None if bitmaps is None else self._texts(bitmaps),
-        )
+        self.distinct = {at: stop - start for at, start, stop in coded.spans}
+        indexes = {}
+        if self._indexed:
+            self.bounds, indexes = dictionary_bounds(coded), self._indexes(coded, valid, spans)
+        codes, values = self._integers(coded.codes, spans), self._texts(coded.values, coded.spans)
+        return {
+            at: fmt.Dictionary(codes[at], count, values[at], indexes.get(at))
+            for at, count in self.distinct.items()
+        }
+
+    def _indexes(
+        self, coded: Dictionaries, valid: Vector | None, spans: Spans
+    ) -> dict[int, fmt.Texts]:
+        large, found = spans.lengths >= BLOCK_ROWS, {}
+        pairs = zip(spans.where(large), coded.spans.where(large), strict=True)
+        for (at, start, stop), (_, first, last) in pairs:
+            parts = (None if part is None else part[start:stop] for part in (valid, self._owners))
+            rows = bitmaps(coded.codes[start:stop], coded.uses[first:last], *parts)
+            if rows is not None:
+                found.update(self._texts(rows, Spans([(at, 0, len(rows))])))
+        return found
 
 
-@leaf_kernel
-def _count_codes(codes: Vector, counts: Vector) -> None:
-    for row in range(len(codes)):
-        counts[np.uint32(codes[row])] += 1
-
-
-def _counts(codes: Vector, size: int) -> Vector:
-    counts = np.zeros(size, np.int64)
-    _count_codes(cols.read_only(codes), counts)
-    return counts
-
-
-def sorted_dictionary(column: pa.Array, valid: Vector | None) -> tuple[Vector, pa.Array] | None:
-    """Codes into the column's sorted, distinct values; None if too few values repeat."""
-    if cols.is_dictionary(column) and len(column.dictionary) > len(column) // 2:
-        column = cols.decoded(column)
-    if not cols.is_dictionary(column):
-        present = np.arange(len(column)) if valid is None else np.flatnonzero(valid)
-        if len(present) > BLOCK_ROWS:
-            # Random, because an even stride through sorted rows would meet each value once.
-            size = max(len(present) // 16, BLOCK_ROWS)
-            present = present[np.sort(np.random.default_rng(0).integers(0, len(present), size))]
-            present = present[np.append(True, present[1:] != present[:-1])]
-        if group_rows([cols.take(column, present)], len(present)).count > 0.75 * len(present):
-            return None
-        groups = group_rows([column], len(column))
-        values = cols.take(column, groups.first_rows)
-        column = cols.from_codes(groups.ids, values.fill_null(""), valid)
-    if valid is not None:
-        column = cols.take(column, nearest_valid(valid))
-    used = np.flatnonzero(_counts(cols.numbers(column), len(column.dictionary)))
-    ranked = text_ranks(*cols.text_parts(cols.take(column.dictionary, used)))
-    _, firsts, new_codes = np.unique(ranked, return_index=True, return_inverse=True)
-    recode = np.zeros(len(column.dictionary), np.int32)
-    recode[used] = new_codes
-    return cols.by_code(recode, column), cols.take(column.dictionary, used[firsts])
-
-
-def _bitmaps(
-    codes: Vector, count: int, valid: Vector | None, owners: Vector | None
-) -> pa.Array | None:
-    """The serialised rows of each rare value; None where an index would not pay."""
-    if len(codes) < max(BLOCK_ROWS, count * _MIN_ROWS_PER_BITMAP):
-        return None
-    counts = _counts(codes if valid is None else codes[valid], count)
-    # Multi-value strings have no zone maps and are dear to decode, so every value pays.
-    rare = counts <= (len(codes) // _RARE_SHARE if owners is None else len(codes))
-    if not rare.any():
-        return None
-    from pyroaring import BitMap
-
-    if valid is None and rare.all():
-        at = order_by_code(codes, count)[0]
-    else:
-        at = np.flatnonzero(rare[codes] if valid is None else rare[codes] & valid)
-        at = at[order_by_code(codes[at], count)[0]]
-    rows = array.array("I", (at if owners is None else owners[at]).astype(np.uint32).tobytes())
-
-    def serialised(start: int, end: int) -> bytes:
-        may_hold_runs = rows[end - 1] - rows[start] < _MAX_RUN_SPREAD * (end - start)
-        return BitMap(rows[start:end], optimize=may_hold_runs).serialize()
-
-    spans = pairwise(cols.offsets_from(counts * rare).tolist())
-    return pa.array([serialised(a, b) if b > a else b"" for a, b in spans], pa.large_binary())
+def _compressed(raw: Bytes) -> Bytes:
+    compressed: bytes = lz4.block.compress(raw, store_size=False)
+    return compressed if len(compressed) < len(raw) else raw

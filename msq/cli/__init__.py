@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import click
 
 import msq
+from msq.cli.serve import serve
 from msq.cli.signals import stop_on_signals, stopped
 
 _INTERRUPTED = 128 + signal.SIGINT
@@ -21,6 +22,9 @@ _INTERRUPTED = 128 + signal.SIGINT
 @click.version_option(package_name="msq-ray", prog_name="msq")
 def main() -> None:
     """Run Apache Druid's SQL on Ray, against a warehouse in a folder or on S3."""
+
+
+main.add_command(serve)
 
 
 def _common_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,0 +1,1 @@
+"""`msq serve`: Druid's HTTP API and the console."""

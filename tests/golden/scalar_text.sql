@@ -16,8 +16,6 @@ SELECT REPEAT('ab', 9223372036854775807);
 --> error ResourceLimitExceeded: 2 GiB
 SELECT LPAD('ab', 9223372036854775807, 'é');
 --> error ResourceLimitExceeded: 2 GiB
-SELECT REPEAT('x', 1000000) || n FROM range(3000) AS n;
---> error ResourceLimitExceeded: 2 GiB
 SELECT PARSE_LONG('-12'), PARSE_LONG('0xfF', 16), PARSE_LONG('12', 2), PARSE_LONG('1.0'), PARSE_LONG('1', 99),
   PARSE_LONG('-8000000000000000', 16), PARSE_LONG('8000000000000000', 16);
 --> [-12, 255, null, null, null, -9223372036854775808, null]

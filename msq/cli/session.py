@@ -93,6 +93,8 @@ class _Log:
                 self._tenths[stage.number] = tenths
                 rows = f", {counted(stage.rows, 'row')}" if tenths == 10 else ""
                 done = f"{stage.tasks_done:,} of {counted(stage.tasks, 'task')}{rows}"
+                done += f"; {stage.nodes:,} nodes" if stage.nodes > 1 else ""
+                done += f"; {counted(stage.reruns, 'rerun')}" if stage.reruns else ""
                 print(f"stage {stage.number} ({stage.title}): {done}", file=sys.stderr)
 
     def end(self, stages: Sequence[StageReport]) -> None:

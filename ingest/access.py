@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -22,8 +23,8 @@ _Steps: TypeAlias = tuple[str, ...]
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
 _SAME_SCHEME = {"s3a": "s3", "gcs": "gs", "postgres": "postgresql"}
 _USUAL_PORTS = {"http": ":80", "https": ":443", "postgresql": ":5432"}
-# What some server or other takes for a step up, at once or after decoding the path again.
-_MAY_CLIMB = re.compile(r"(^|/)\.\.[\s.]*($|[/;?#\0])|\\|%(25|2e|2f|5c)", re.IGNORECASE)
+_STEP_UP = re.compile(r"(^|[/\\])\.\.[\s.]*($|[/\\;?#\0])|\ufffd")
+_MAX_DECODINGS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +52,6 @@ class Access:
     def check_write(self, place: str, shown: str | None = None) -> None:
         if not _covers(self.writable, place):
             raise _outside("write", shown or place)
-
-    def for_writing(self) -> Access:
-        """For what an export needs on its way: its keys and its endpoint."""
-        if self.readable is None or self.writable is None:
-            return self
-        return Access((*self.readable, *self.writable), self.writable)
 
     def refuse(self, what: str) -> None:
         """For what could lead anywhere, so that no prefix can allow it."""
@@ -104,9 +99,17 @@ def _steps(place: str) -> _Steps | None:
     if not (url := _URL.fullmatch(place)):
         return None
     scheme, host, path = _SAME_SCHEME.get(url[1].lower(), url[1].lower()), url[2], url[3]
+    steps, host = path.rstrip("/").split("/")[1:], host.removesuffix(_USUAL_PORTS.get(scheme, ""))
     if scheme in ("http", "https"):
-        host, path = host.lower(), unquote(re.split("[?#]", path)[0])
-    if _MAY_CLIMB.search(path):
-        return None
-    host = host.removesuffix(_USUAL_PORTS.get(scheme, ""))
-    return f"{scheme}://{host}", *path.rstrip("/").split("/")[1:]
+        steps, host = [unquote(step) for step in steps], host.lower()
+    return None if _may_climb(path) else (f"{scheme}://{host}", *steps)
+
+
+def _may_climb(path: str) -> bool:
+    """Servers differ in how often they decode a path, and in what they take for a slash."""
+    for _ in range(_MAX_DECODINGS):
+        if _STEP_UP.search(path):
+            return True
+        if path == (path := unicodedata.normalize("NFKC", unquote(path))):
+            return False
+    return True

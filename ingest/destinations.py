@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
+from ingest.access import Access
 from ingest.errors import invalid
 from ingest.sources import local
 from ingest.sources.options import S3Options
@@ -28,9 +29,12 @@ class Folder:
     """Names are relative to it. Nothing here replaces a file."""
 
     path: str
+    access: Access
 
     def uri(self, name: str = "") -> str:
-        return os.path.join(self.path, name).rstrip("/")
+        path = os.path.join(self.path, name).rstrip("/")
+        self.access.check_write(path)  # A link may have changed, or differ on this machine.
+        return path
 
     def manifest_entry(self, name: str) -> str:
         return f"file:{self.uri(name)}"
@@ -126,13 +130,17 @@ def _explained(uri: str, failures: type[Exception] = OSError) -> Iterator[None]:
         raise Error("StorageError", f"Cannot export to {uri}: {cause}.") from error
 
 
-def destination_of(kind: str, given: Mapping[str, Any], directory: str) -> Folder | Prefix:
+def destination_of(
+    kind: str, given: Mapping[str, Any], directory: str, access: Access
+) -> Folder | Prefix:
     for name in _REQUIRED[kind]:
         if not given.get(name):
             raise invalid(f"An export to {kind} needs the argument {name}.")
     if kind == "local":
-        return Folder(local.absolute(given["exportPath"], directory))
+        return Folder(local.absolute(given["exportPath"], directory, access.check_write), access)
     settings = s3_source({name: given[name] for name in S3_SETTINGS if name in given})
-    options = s3fs_options(checked(settings, S3Options, "destination"))
-    store, path = store_of(f"s3://{given['bucket']}/{given['prefix'].strip('/')}", options)
+    uri = f"s3://{given['bucket']}/{given['prefix'].strip('/')}"
+    access.check_write(uri)
+    options = s3fs_options(checked(settings, S3Options, "destination"), access, access.check_write)
+    store, path = store_of(uri, options)
     return Prefix(store, path.rstrip("/"))

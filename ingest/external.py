@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pyarrow.compute as pc
 
+from ingest.access import UNRESTRICTED, Access
 from ingest.table_functions import described
 from segments import columns as cols
 from segments.conditions import ALWAYS, Condition, Zones
@@ -128,23 +129,30 @@ def resolve(
     directory: str,
     widened: Mapping[str, Types],
     zone: str = "UTC",
+    access: Access = UNRESTRICTED,
 ) -> External:
     """EXTERN. Without a format, the files' names tell it; without types, their content does."""
     from ingest.resolution import surveyed
     from ingest.sources.choice import source_described
 
     key = _key_of(source, format, declared and {name: str(kind) for name, kind in declared.items()})
-    return surveyed(key, source_described(source, directory), format, declared, widened, zone)
+    return surveyed(
+        key, source_described(source, directory, access), format, declared, widened, zone
+    )
 
 
 def resolve_path(
-    text: str, directory: str, widened: Mapping[str, Types], zone: str = "UTC"
+    text: str,
+    directory: str,
+    widened: Mapping[str, Types],
+    zone: str = "UTC",
+    access: Access = UNRESTRICTED,
 ) -> External:
     """A path, a URL or a pattern that stands where a table's name would."""
     from ingest.resolution import surveyed
     from ingest.sources.choice import source_at
 
-    return surveyed(_key_of(text), source_at(text, directory), None, None, widened, zone)
+    return surveyed(_key_of(text), source_at(text, directory, access), None, None, widened, zone)
 
 
 def resolve_function(
@@ -154,10 +162,11 @@ def resolve_function(
     directory: str,
     widened: Mapping[str, Types],
     zone: str = "UTC",
+    access: Access = UNRESTRICTED,
 ) -> External:
     """One of Druid's table functions, such as `localfiles`."""
     source, format = described(name, arguments, list(declared or ()))
-    return resolve(source, format, declared, directory, widened, zone)
+    return resolve(source, format, declared, directory, widened, zone, access)
 
 
 def _key_of(*description: object) -> str:

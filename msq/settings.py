@@ -33,6 +33,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     group_by_enable_multi_value_unnesting: bool = True
     sql_finalize_outer_sketches: bool = False
     sql_join_algorithm: Literal["auto", "broadcast", "sortMerge"] = "auto"
+    sql_outer_limit: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     rows_per_page: _Count | None = None
     idempotency_key: str | None = None
     dry_run: bool = False

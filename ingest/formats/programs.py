@@ -59,8 +59,9 @@ def _compiled(program: Program) -> Callable[[str], Any]:
 def _jq(text: str) -> Callable[[str], Any]:
     import jq
 
-    jq.compile(text)  # On its own first, so that it cannot close the parenthesis below.
-    compiled = jq.compile(f"def env: {{}}; {{}} as $ENV | ({text}\n)")  # It sees only the record.
+    # It sees only the record. Within parentheses it cannot import a file, so that is tried first.
+    compiled = jq.compile(f"def env: {{}}; def modulemeta: {{}}; {{}} as $ENV | ({text}\n)")
+    jq.compile(text)  # On its own too, so that it cannot close the parenthesis.
 
     def evaluate(document: str) -> Any:
         try:

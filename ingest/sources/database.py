@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 import pyarrow as pa
 
+from ingest.access import Access
 from ingest.errors import invalid, missing_extra, unreadable
 from ingest.sources import local
 from ingest.sources.files import File
@@ -18,15 +20,22 @@ from ingest.sources.options import SqlOptions, revealed
 
 # SQLite's driver takes each column's type from the first batch, so that one should be large.
 _SQLITE_BATCH_ROWS = 1 << 19
+_ONE_QUERY = re.compile(r"[\s(]*(SELECT|WITH|VALUES|TABLE)\b[^;]*+[;\s]*", re.IGNORECASE)
+# The rest can name another host or database, or a file on this machine.
+_PLAIN_SETTINGS = {"user", "password", "sslmode", "connect_timeout", "application_name"}
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Database:
     kind: str
+    place: str
     address: str
     secrets: tuple[str, ...]
     folds_case: bool
     is_remote = False  # Its queries are not sent many at a time.
+
+    def place_of(self, file: File) -> str:
+        return self.place
 
     def open(self, file: File) -> IO[bytes]:
         raise invalid("A sql source cannot be combined with files.")
@@ -68,16 +77,21 @@ class Database:
             raise unreadable(query.uri, message) from None
 
 
-def queries_of(options: SqlOptions, directory: str) -> list[File]:
+def queries_of(options: SqlOptions, directory: str, access: Access) -> list[File]:
     kind, connector = options.database.type, options.database.connector_config
     written = connector.connect_uri.removeprefix("jdbc:")
     secrets: tuple[str, ...] = ()
     if kind == "sqlite":
-        shown = local.file_at(local.absolute(written.removeprefix("sqlite:"), directory)).path
+        path = local.absolute(written.removeprefix("sqlite:"), directory, access.check_read)
+        shown = local.file_at(path, local.Disk(access)).path
         address = f"file:{quote(shown)}?mode=ro"
     else:
-        shown, address, secrets = _postgresql(written, connector.user, revealed(connector.password))
-    database = Database(kind, address, secrets, options.fold_case)
+        password = revealed(connector.password, access)
+        shown, address, secrets = _postgresql(written, connector.user, password, access)
+    if not all(map(_ONE_QUERY.fullmatch, options.sqls)):
+        # Others can attach a database, write a file, or end the read-only transaction.
+        access.refuse("anything but one SELECT, with no ; inside, as a query to a database")
+    database = Database(kind, shown, address, secrets, options.fold_case)
     return [
         File(database, query.strip().rstrip(";"), f"query {number} of {shown}", "", 1)
         for number, query in enumerate(options.sqls, 1)
@@ -85,7 +99,7 @@ def queries_of(options: SqlOptions, directory: str) -> list[File]:
 
 
 def _postgresql(
-    uri: str, user: str | None, password: str | None
+    uri: str, user: str | None, password: str | None, access: Access
 ) -> tuple[str, str, tuple[str, ...]]:
     """The address to show, the address to connect to, and the secrets in the latter."""
     try:
@@ -102,5 +116,8 @@ def _postgresql(
             settings[name] = value
     settings.setdefault("connect_timeout", "30")
     shown = f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    access.check_read(shown)
+    for name in settings.keys() - _PLAIN_SETTINGS:
+        access.refuse(f'"{name}" in connectURI')
     secrets = tuple(value for name, value in settings.items() if "password" in name)
     return shown, f"{shown}?{urlencode(settings, quote_via=quote)}", secrets

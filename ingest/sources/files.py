@@ -30,6 +30,9 @@ class Origin(Protocol):
     @property
     def is_remote(self) -> bool: ...
 
+    def place_of(self, file: File) -> str | None:
+        """What `Access` must allow for the file to be read. None if it lies in the SQL itself."""
+
     def open(self, file: File) -> IO[bytes]:
         """The stored bytes. Raises `changed(file)` unless they are those that were planned."""
 
@@ -118,6 +121,9 @@ def fetched_ahead(fetch: Callable[[T], R], items: Iterable[T], remote: bool) -> 
 class Inline:
     data: bytes
     is_remote = False
+
+    def place_of(self, file: File) -> None:
+        return None
 
     def open(self, file: File) -> IO[bytes]:
         return io.BytesIO(self.data)

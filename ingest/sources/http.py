@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 import requests
 import urllib3
 
+from ingest.access import Access
 from ingest.errors import invalid, unreadable
 from ingest.sources import compression
 from ingest.sources.files import File, changed
@@ -21,6 +22,7 @@ from ingest.sources.files import File, changed
 _TIMEOUT_SECONDS = 60
 _TRIES = 4
 _UNKNOWN_SIZE = 1 << 20  # Stands in, for estimates, where the server states none.
+_REROUTING_HEADER = re.compile(r"host|forwarded|^x.*(ur[li]|path|method)", re.IGNORECASE)
 _FAILURES = (requests.RequestException, urllib3.exceptions.HTTPError)
 _PASSING_FAULTS = urllib3.Retry(
     total=_TRIES - 1,
@@ -33,12 +35,20 @@ _PASSING_FAULTS = urllib3.Retry(
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Web:
+    access: Access
     credentials: tuple[str, str] | None = None
     headers: tuple[tuple[str, str], ...] = ()
     is_remote = True
 
+    def place_of(self, file: File) -> str:
+        return file.uri
+
     def file_at(self, address: str) -> File:
         uri, path = _public_parts(address)
+        self.access.check_read(uri)
+        for name, _ in self.headers:
+            if _REROUTING_HEADER.search(name):
+                self.access.refuse(f"the header {name}, which could lead to another address")
         # Signed addresses allow GET alone, and its answer shows whether ranges work.
         with _Session(self) as session, session.fetch(address, uri, (0, 1)) as response:
             total = re.fullmatch(r"bytes .*/(\d+)", response.headers.get("Content-Range", ""))
@@ -83,9 +93,16 @@ class _Session(requests.Session):
     def __init__(self, web: Web) -> None:
         super().__init__()
         self.auth = web.credentials
+        self._access = web.access
         self._private_headers = dict(web.headers)
         for scheme in ("http://", "https://"):
             self.mount(scheme, requests.adapters.HTTPAdapter(max_retries=_PASSING_FAULTS))
+
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        """Every request comes by here as it will be sent, those of redirects too."""
+        if self._access.is_restricted:
+            self._access.check_read(_public_parts(request.url or "")[0])
+        return super().send(request, **options)
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         """Like the password, the user's headers do not follow a redirect to another host."""

@@ -2,10 +2,11 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from ingest.access import Access
 from ingest.errors import invalid, unreadable
 from ingest.sources import globs
 from ingest.sources.files import File, changed
@@ -14,17 +15,19 @@ from segments.errors import suggestion
 
 @dataclass(frozen=True, slots=True)
 class Disk:
+    access: Access
     is_remote = False
 
+    def place_of(self, file: File) -> str:
+        return file.address
+
     def open(self, file: File) -> IO[bytes]:
+        self.access.check_read(file.address)  # A link may have changed, or differ on this machine.
         stream = open(file.address, "rb")  # noqa: SIM115
         if _version(os.fstat(stream.fileno())) != file.version:
             stream.close()
             raise changed(file)
         return stream
-
-
-_DISK = Disk()
 
 
 def _version(status: os.stat_result) -> str:
@@ -33,7 +36,7 @@ def _version(status: os.stat_result) -> str:
 
 def check_unchanged(file: File) -> None:
     """A file on disk can be rewritten while it is open, so readers ask again when they finish."""
-    if file.origin == _DISK:
+    if isinstance(file.origin, Disk):
         try:
             if _version(os.stat(file.address)) != file.version:
                 raise changed(file)
@@ -41,51 +44,59 @@ def check_unchanged(file: File) -> None:
             raise changed(file) from None
 
 
-def absolute(path: str, directory: str) -> str:
+def absolute(path: str, directory: str, check: Callable[[str, str], None]) -> str:
+    """`check` is that of an `Access` for reading or for writing."""
     if "\0" in path:
         raise invalid("A path cannot hold a NUL character.")
     joined = os.path.join(directory, os.path.expanduser(path))
-    return os.path.realpath(joined) if ".." in joined.split("/") else os.path.normpath(joined)
+    whole = os.path.realpath(joined) if ".." in joined.split("/") else os.path.normpath(joined)
+    check(whole, path)
+    return whole
 
 
-def file_at(path: str) -> File:
+def file_at(path: str, disk: Disk) -> File:
+    disk.access.check_read(path)
     try:
         status = os.stat(path)
     except FileNotFoundError:
         folder, name = os.path.split(path)
-        neighbours = os.listdir(folder) if os.access(folder, os.R_OK) else []
+        is_listable = disk.access.may_read(folder) and os.access(folder, os.R_OK)
+        neighbours = os.listdir(folder) if is_listable else []
         raise invalid(f"There is no file {path}.{suggestion(name, neighbours)}") from None
     except OSError as error:
         raise unreadable(path, error.strerror) from None
     if not stat.S_ISREG(status.st_mode):
         kind = "a folder; give it as baseDir" if stat.S_ISDIR(status.st_mode) else "not a file"
         raise invalid(f"{path} is {kind}.")
-    return File(_DISK, path, path, path, status.st_size, _version(status))
+    return File(disk, path, path, path, status.st_size, _version(status))
 
 
-def files_under(folder: str, pattern: str) -> list[File]:
+def files_under(folder: str, pattern: str, disk: Disk) -> list[File]:
     """The files whose path within the folder matches, in order. As in Druid, not empty ones."""
     if not os.path.isdir(folder):
         raise invalid(f"There is no folder {folder}.")
     matches = globs.matcher(pattern)
     depth = None if "**" in pattern else pattern.count("/")
-    names = sorted(filter(matches, _walk(folder, "", depth, frozenset())))
-    return [file for name in names if (file := file_at(os.path.join(folder, name))).size]
+    names = sorted(filter(matches, _walk(folder, "", depth, frozenset(), disk.access)))
+    return [file for name in names if (file := file_at(os.path.join(folder, name), disk)).size]
 
 
-def files_named(path: str, directory: str) -> list[File]:
+def files_named(path: str, directory: str, access: Access) -> list[File]:
     """A file, the files in a folder, or those that match a pattern."""
-    whole = absolute(path, directory)
+    whole, disk = absolute(path, directory, access.check_read), Disk(access)
     if os.path.isdir(whole):
-        return files_under(whole, "**")
+        return files_under(whole, "**", disk)
     if os.path.lexists(whole) or not globs.has_wildcard(path):
-        return [file_at(whole)]
+        return [file_at(whole, disk)]
     folder = globs.fixed_folder(path)
-    return files_under(absolute(folder, directory), path[len(folder) :])
+    return files_under(absolute(folder, directory, access.check_read), path[len(folder) :], disk)
 
 
-def _walk(folder: str, prefix: str, depth: int | None, above: frozenset[str]) -> Iterator[str]:
+def _walk(
+    folder: str, prefix: str, depth: int | None, above: frozenset[str], access: Access
+) -> Iterator[str]:
     """Unlike `os.walk`, this fails on a folder that it cannot list, and survives a link loop."""
+    access.check_read(folder)
     real = os.path.realpath(folder)
     if real in above:
         return
@@ -98,4 +109,4 @@ def _walk(folder: str, prefix: str, depth: int | None, above: frozenset[str]) ->
             yield prefix + entry.name
         elif depth != 0:
             below = None if depth is None else depth - 1
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", below, above | {real})
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", below, above | {real}, access)

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
+from ingest.access import Access
 from ingest.errors import invalid
 from ingest.specs import Spec
 
@@ -20,11 +21,12 @@ class SecretProvider(Spec, frozen=True):
 Secret: TypeAlias = str | SecretProvider | None
 
 
-def revealed(secret: Secret) -> str | None:
+def revealed(secret: Secret, access: Access) -> str | None:
     if not isinstance(secret, SecretProvider):
         return secret
     if secret.type == "default":
         return secret.password
+    access.check_read(f"env:{secret.variable}")
     if not secret.variable or secret.variable not in os.environ:
         raise invalid(f"The environment variable {secret.variable} is not set.")
     return os.environ[secret.variable]

@@ -1,20 +1,28 @@
 """Druid's S3 settings as the options of s3fs."""
 
+import os
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
+from ingest.access import Access
 from ingest.errors import invalid
 from ingest.sources.files import blamed_on
 from ingest.sources.options import S3Options, revealed
 
 
-def s3fs_options(options: S3Options) -> dict[str, Any]:
-    """Without keys, AWS's usual environment variables, files and roles apply."""
+def s3fs_options(
+    options: S3Options, access: Access, check: Callable[[str], None]
+) -> dict[str, Any]:
+    """Without keys, AWS's usual environment variables, files and roles apply.
+
+    `check` is the one of `access` for reading or for writing.
+    """
     given, endpoint = options.properties, options.endpoint_config
     keys = {
-        "key": revealed(given.access_key_id),
-        "secret": revealed(given.secret_access_key),
-        "token": revealed(given.session_token),
+        "key": revealed(given.access_key_id, access),
+        "secret": revealed(given.secret_access_key, access),
+        "token": revealed(given.session_token, access),
     }
     if (keys["key"] is None) != (keys["secret"] is None):
         raise invalid("S3 needs accessKeyId and secretAccessKey together.")
@@ -23,16 +31,22 @@ def s3fs_options(options: S3Options) -> dict[str, Any]:
         url = f"{options.client_config.protocol}://{url}"
     if url and "@" in url:
         raise invalid('An S3 endpoint cannot hold credentials: give them in "properties".')
+    if url and url.rstrip("/") != _own_endpoint():
+        check(url)
+        if keys["key"] is None and not given.anonymous:
+            access.refuse("its own AWS credentials to go to another endpoint. Give keys for it")
     config: dict[str, Any] = {}
     if options.client_config.enable_path_style_access:
         config["s3"] = {"addressing_style": "path"}
     if proxy := options.proxy_config:
+        access.refuse("proxyConfig")
         user, password = (
-            quote(part or "", "") for part in (proxy.username, revealed(proxy.password))
+            quote(part or "", "") for part in (proxy.username, revealed(proxy.password, access))
         )
         address = f"http://{f'{user}:{password}@' if user else ''}{proxy.host}:{proxy.port}"
         config["proxies"] = {"http": address, "https": address}
     if given.assume_role_arn:
+        access.refuse("assumeRoleArn")
         keys = _assumed_keys(options, keys, url, config)
     return {
         **keys,
@@ -43,6 +57,11 @@ def s3fs_options(options: S3Options) -> dict[str, Any]:
         else {},
         "config_kwargs": config,
     }
+
+
+def _own_endpoint() -> str:
+    url = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
+    return url.rstrip("/")
 
 
 def _assumed_keys(

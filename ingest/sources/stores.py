@@ -16,17 +16,27 @@ from segments.s3.client import aws_environment
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "modify", "last_modified")
 # The others wrap local files or other URLs, run code, or are read through another source.
 _PROTOCOLS = "s3 s3a gs gcs az abfs abfss adl hdfs webhdfs oss oci ftp sftp smb memory".split()  # noqa: SIM905
+_AZURE = ("az", "abfs", "abfss")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ObjectStore:
     protocol: str
     options: str = "{}"  # fsspec's, as JSON so that the store is hashable.
+    host: str = ""  # As the URI gave it, where the paths leave it out.
     is_remote = True
 
     @property
     def filesystem(self) -> Any:
         return _filesystem(self.protocol, self.options, aws_environment())
+
+    def place_of(self, file: File) -> str:
+        if not self.host:
+            return file.uri
+        path = file.address.lstrip("/")
+        if self.protocol in _AZURE:  # Its paths start with the container.
+            path = path.partition("/")[2]
+        return f"{self.protocol}://{self.host}/{path}"
 
     def open(self, file: File) -> IO[bytes]:
         # s3fs holds every later request of this stream to the ETag that it sees here.
@@ -99,7 +109,21 @@ def store_of(uri: str, options: Mapping[str, Any] | None = None) -> tuple[Object
         return ObjectStore("s3", json.dumps(options or {})), path
     kind = _filesystem_class(protocol)
     settings = {**kind._get_kwargs_from_urls(uri), **(options or {})}  # The host and the login.
-    return ObjectStore(protocol, json.dumps(settings)), kind._strip_protocol(uri)
+    within = kind._strip_protocol(uri)
+    host = "" if within.strip("/") == path.strip("/") else _host_of(protocol, path)
+    return ObjectStore(protocol, json.dumps(settings), host), within
+
+
+def place_of(uri: str) -> str:
+    protocol, _, path = uri.partition("://")
+    return f"{protocol}://{_host_of(protocol, path)}/{path.partition('/')[2]}"
+
+
+def _host_of(protocol: str, path: str) -> str:
+    """Without a login. In Azure's URIs, what comes before the @ is the container."""
+    host = path.partition("/")[0]
+    has_login = protocol in ("ftp", "sftp", "smb") and not {"?", "#"} & set(host)
+    return host.rpartition("@")[2] if has_login else host
 
 
 def _version(details: Mapping[str, Any]) -> str:

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from msq.report import Report
 from msq.server.records import Failure, Page, Record, now_ms
 from segments.errors import Error
-from segments.warehouse import TABLES, Warehouse
+from segments.warehouse import Warehouse
 
 RETENTION_DAYS = 7
 MAX_TASKS = 1000
@@ -54,8 +54,8 @@ class Target(msgspec.Struct, frozen=True):
     """The log that a task commits to, and its version before the task."""
 
     name: str
-    space: str = TABLES
-    version: int = 0
+    space: str
+    version: int
 
 
 class _Started(msgspec.Struct, frozen=True):
@@ -79,7 +79,8 @@ class Archive:
         self._store.create_if_absent(_path(record.id, "started"), msgspec.json.encode(started))
 
     def keep_alive(self, task_id: str) -> None:
-        self._store.touch(_path(task_id, "started"))
+        if content := self._store.read(path := _path(task_id, "started")):
+            self._store.touch(path, content)
 
     def end(self, record: Record) -> None:
         self._store.create_if_absent(_path(record.id, "ended"), msgspec.json.encode(record))
@@ -102,7 +103,7 @@ class Archive:
         """The newest first."""
         ids = self._files()
         self._ended = {key: record for key, record in self._ended.copy().items() if key in ids}
-        found = [self._ended.get(task_id) or self.find(task_id) for task_id in ids]
+        found = self._store.map(lambda key: self._ended.get(key) or self.find(key), ids)
         return sorted(filter(None, found), key=lambda record: -record.created)
 
     def write_pages(
@@ -119,8 +120,8 @@ class Archive:
                 limits = f"{_MAX_PAGES:,} pages or {MAX_RESULT_BYTES >> 30} GiB"
                 advice = "Raise rowsPerPage, or export it with INSERT INTO EXTERN."
                 raise Error("ResourceLimitExceeded", f"The result has over {limits}. {advice}")
-            with self._store.create(_path(task_id, f"{len(pages)}.page")) as file:
-                file.write(content.getvalue())
+            with self._store.create_all([_path(task_id, f"{len(pages)}.page")]) as (write,):
+                write(memoryview(content.getvalue()))
             pages.append(Page(page.num_rows, size))
         self._store.settle(_FOLDER)
         return tuple(pages)

@@ -10,12 +10,13 @@ import msgspec
 import pyarrow as pa
 
 from ingest.errors import invalid
+from msq.arrow_output import unique_names
 from msq.prefetch import map_ahead
 from msq.server.records import ResultColumn
-from msq.text_formats import csv_rows, json_keys, json_rows
+from msq.text_formats import csv_rows, json_cells, lines
 from segments import columns as cols
 from segments.calendar import civil, zone_named
-from segments.json.writing import to_json
+from segments.json.writing import json_objects, to_json
 
 Chunk: TypeAlias = bytes | memoryview
 
@@ -76,13 +77,18 @@ class Rendering:
         self, columns: Sequence[ResultColumn], batches: Iterable[pa.RecordBatch]
     ) -> Generator[Chunk]:
         is_one_array = self.format in ("object", "array")
-        keys = json_keys(c.name for c in columns) if self.format.startswith("object") else None
+        keys = unique_names([c.name for c in columns]) if self.format.startswith("object") else None
         end = "," if is_one_array else "\n"
 
         def text_of(arrays: Sequence[pa.Array]) -> Chunk:
             if self.format == "csv":
                 return csv_rows(arrays)
-            return self._finished(json_rows(arrays, keys, end))
+            cells = [json_cells(values) for values in arrays]
+            if keys is None:
+                filled = [cols.decoded(values).fill_null("null") for values in cells]
+                return lines(filled, ",", "[", f"]{end}")
+            objects = json_objects(dict(zip(keys, cells, strict=True)), len(cells[0]))
+            return self._finished(lines([objects], "", "", end))
 
         def rows_of(batch: pa.RecordBatch) -> Chunk:
             return text_of(list(map(self._as_in_druid, batch.columns, columns)))

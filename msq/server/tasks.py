@@ -24,11 +24,10 @@ from msq.server.statements import Running, without_segment_paths
 from msq.server.submission import Submission
 from msq.session import Session
 from msq.sql import statements, syntax
-from msq.sql.bind import bind
+from msq.sql.bind import bind, log_of
 from msq.sql.parse import parse
 from segments.errors import Error
 from segments.types import SqlType
-from segments.warehouse import LOOKUPS, TABLES
 
 _CHECK_SECONDS = 5
 _SWEEP_SECONDS = 600
@@ -80,10 +79,11 @@ def _checked(
 ) -> tuple[syntax.Parsed, Target | None, tuple[ResultColumn, ...]]:
     """Bad SQL makes no task. But a source that is slow to answer must not hold up the reply."""
     statement = parse(submission.statement)
-    parsed, target = statement.parsed, _target_of(statement.parsed)
-    if target is not None:
-        version = service.warehouse.log(target.name, target.space).head().version
-        target = replace(target, version=version)
+    parsed, target = statement.parsed, None
+    while isinstance(parsed, syntax.Explain) and parsed.analyze:
+        parsed = parsed.statement
+    if table := log_of(parsed, service.warehouse):
+        target = Target(table.name, table.folder.partition("/")[0], table.head().version)
     binding = in_background(lambda: _bound(service, submission, statement), "msq-check")
     try:
         bound = binding.result(_CHECK_SECONDS)
@@ -117,29 +117,6 @@ def _bound(
                 return bound
         except NeedsWiderTypes as need:
             need.add_to(widened)
-
-
-def _target_of(parsed: syntax.Parsed) -> Target | None:
-    match parsed:
-        case syntax.Explain(inner, analyze=True):
-            return _target_of(inner)
-        case syntax.Ingest(table) | syntax.Compact(table):
-            return Target(table.text, TABLES)
-        case syntax.Change(target) | syntax.Merge(target):
-            return Target(target.table.text, TABLES)
-        case syntax.CreateLookup(lookup):
-            return Target(lookup.text, LOOKUPS)
-        case syntax.Command(statements.DropLookup(name)):
-            return Target(name, LOOKUPS)
-        case syntax.Command(
-            statements.Restore(name)
-            | statements.DropTable(name)
-            | statements.Vacuum(name)
-            | statements.RenameColumn(name)
-            | statements.DropColumn(name)
-        ):
-            return Target(name, TABLES)
-    return None
 
 
 async def _see_through(

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from msq.functions import cast
 from msq.functions.aggregates import finalized
-from msq.plan.nodes import Plan, children
+from msq.plan.nodes import Limit, Plan, children
 from msq.session import Session
 from msq.sql import changes, statements, syntax, writes
 from msq.sql.joins import bind_item
@@ -22,14 +22,14 @@ from segments.batch import Batch
 from segments.errors import Error
 from segments.log import TableLog
 from segments.types import MULTI_VALUE, VARCHAR
-from segments.warehouse import LOOKUPS
+from segments.warehouse import LOOKUPS, Warehouse
 
 MAX_PLAN_DEPTH = 250
 
 
 def bind(statement: syntax.Syntax, session: Session) -> Statement:
     """A repeat must do nothing even if it would no longer bind, say because its input is gone."""
-    log, key = _log_of(statement.parsed, session), session.settings.idempotency_key
+    log, key = log_of(statement.parsed, session.warehouse), session.settings.idempotency_key
     if log and key is not None and (version := log.head().version_with_key(key)):
         return statements.Repeated(version, log)
     context = Context(session, statement.text.text, bind_query)
@@ -51,7 +51,8 @@ def _confirm_inferred_types(session: Session) -> None:
         external.confirm_types()
 
 
-def _log_of(parsed: syntax.Parsed, session: Session) -> TableLog | None:
+def log_of(parsed: syntax.Parsed, warehouse: Warehouse) -> TableLog | None:
+    """The log that the statement commits to."""
     match parsed:
         case syntax.Change(target) | syntax.Merge(target):
             name = target.table.text
@@ -62,12 +63,12 @@ def _log_of(parsed: syntax.Parsed, session: Session) -> TableLog | None:
         case syntax.Command(statements.Restore(name) | statements.DropTable(name)):
             pass
         case syntax.CreateLookup(lookup):
-            return session.warehouse.log(lookup.text, LOOKUPS)
+            return warehouse.log(lookup.text, LOOKUPS)
         case syntax.Command(statements.DropLookup(name)):
-            return session.warehouse.log(name, LOOKUPS)
+            return warehouse.log(name, LOOKUPS)
         case _:
             return None
-    return session.warehouse.log(name)
+    return warehouse.log(name)
 
 
 def _bind(parsed: syntax.Parsed, context: Context) -> Statement:
@@ -92,7 +93,9 @@ def _bind_unchecked(parsed: syntax.Parsed, context: Context) -> Statement:
             if session.settings.sql_finalize_outer_sketches:
                 results = (finalized(column, session) for column in query.columns)
                 query = projected(query.plan, query.names, results, session)
-            return statements.Query(query.plan, query.names)
+            most = session.settings.sql_outer_limit
+            plan = query.plan if most is None else Limit(query.plan, most)
+            return statements.Query(plan, query.names)
         case syntax.Explain(inner, analyze):
             return statements.Explain(_bind(inner, context), analyze)
         case syntax.Set(key, value):

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from ingest.access import Access
 from ingest.external import External, resolve, resolve_function, resolve_path
 from msq.functions import call, cast, common_type
 from msq.functions.aggregates import COMPLEX_TYPES
@@ -58,12 +59,14 @@ def _source_functions() -> list[str]:
 
 
 def bind_path(node: Node, context: Context) -> Relation:
-    session = context.session
-    zone = session.settings.sql_time_zone
     with Blame(node):
-        return _read(
-            resolve_path(node.this, session.environment.directory, session.widened, zone), session
-        )
+        return _read(resolve_path(node.this, *_surroundings(context.session)), context.session)
+
+
+def _surroundings(session: Session) -> tuple[str, dict[str, dict[str, SqlType]], str, Access]:
+    """The last arguments of each way to resolve external data."""
+    given = session.environment
+    return given.directory, session.widened, session.settings.sql_time_zone, given.access
 
 
 def _read(external: External, session: Session) -> Relation:
@@ -95,7 +98,7 @@ def values_of(node: Node, context: Context) -> dict[str, Value]:
 
 def _external(node: Node, declared: dict[str, SqlType] | None, context: Context) -> Relation:
     session, name = context.session, function_of(node)
-    rest = session.environment.directory, session.widened, session.settings.sql_time_zone
+    rest = _surroundings(session)
     if name != "EXTERN":
         values = values_of(node, context)
         external = resolve_function(name.lower(), values, _as_read(declared), *rest)

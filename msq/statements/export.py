@@ -70,7 +70,7 @@ class _DraftWriter:
 
 
 def export(statement: Export, session: Session, runner: Runner) -> Outcome:
-    writer = _writer_for(statement, session)
+    writer = writer_for(statement, session)
     destination = writer.destination
     if _take_back(destination, session, (_drafts_of(session), _files_of(session))):
         raise invalid(f"{destination.uri()} is not empty. Export to a new or an empty folder.")
@@ -117,7 +117,7 @@ def _take_back(destination: Folder | Prefix, session: Session, starts: tuple[str
     return others
 
 
-def _writer_for(statement: Export, session: Session) -> _DraftWriter:
+def writer_for(statement: Export, session: Session) -> _DraftWriter:
     kind = statement.destination
     if kind not in destinations.ARGUMENTS:
         raise Error("QueryNotSupported", f"An export goes to local(...) or s3(...), not to {kind}.")
@@ -131,7 +131,9 @@ def _writer_for(statement: Export, session: Session) -> _DraftWriter:
         repeated = next(name for name in names if names.count(name) > 1)
         raise invalid(f'Two exported columns are named "{repeated}". Rename one with AS.')
     return _DraftWriter(
-        destinations.destination_of(kind, given, session.environment.directory),
+        destinations.destination_of(
+            kind, given, session.environment.directory, session.environment.access
+        ),
         _drafts_of(session) + secrets.token_hex(8),
         FileWriter(statement.format, names, statement.plan.fields, escape == "true"),
         session.settings.rows_per_page or _ROWS_PER_FILE,

@@ -130,6 +130,12 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def _tasks(warehouse: Warehouse) -> Iterator[Row]:
+    from msq.server.task_table import task_rows
+
+    return task_rows(warehouse)
+
+
 def _versions(warehouse: Warehouse) -> Iterator[Row]:
     for log in warehouse.logs():
         head = log.head()
@@ -163,6 +169,13 @@ TABLES = {
             dimensions metrics last_compaction_state replication_factor#"""
         ),
         _segments,
+    ),
+    "tasks": SystemTable.of_rows(
+        typed(
+            """task_id group_id type datasource created_time queue_insertion_time status
+            runner_status duration# location host plaintext_port# tls_port# error_msg"""
+        ),
+        _tasks,
     ),
     "versions": SystemTable.of_rows(
         {

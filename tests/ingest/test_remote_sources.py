@@ -20,6 +20,7 @@ from servers import Bucket
 from support import fails, rows, value
 
 import msq
+from ingest.access import UNRESTRICTED
 from ingest.bad_rows import BadRows
 from ingest.external import resolve_path
 from ingest.sources.choice import source_described
@@ -170,7 +171,7 @@ def test_s3_listings_are_complete(bucket):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: put(f"many/{n}.json", b"{}"), range(1003)))
     source = bucket.source(prefixes=[f"s3://{bucket.name}/many/"])
-    assert len(source_described(source, "/").files) == 1003
+    assert len(source_described(source, "/", UNRESTRICTED).files) == 1003
 
 
 def test_an_object_that_changed_since_planning_is_refused(bucket):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import platform
 import shutil
 import tempfile
@@ -26,6 +27,7 @@ from segments.kernel import Vector
 
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 128 << 20, -2: 32 << 20, -3: 32 << 20}
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +54,17 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, size)
 
 
+def _collect_seldom() -> None:
+    """Thousands of short-lived objects would set off full collections, of all that numba holds."""
+    if 0 < gc.get_threshold()[0] < _OBJECTS_PER_COLLECTION:
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+
+
 class Worker:
     def __init__(self, node: str, pool_id: str) -> None:
         allow_deep_plans()
         _keep_freed_memory()
+        _collect_seldom()
         self._node = node
         # A node's workers share it, so it stays held while one of them restarts.
         self._scratch = ScratchFolder(tempfile.gettempdir(), f"{pool_id}-{node[:16]}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,7 +25,6 @@ from segments.errors import Error
 from segments.json.splitting import encode_column
 from segments.kernel import Vector
 from segments.metadata import SegmentFile, StoredColumn
-from segments.segment.encoder import Bytes
 from segments.segment.spans import Spans
 from segments.segment.writer import EncodedColumn, SegmentWriter
 from segments.sorting import sort_order
@@ -155,13 +155,13 @@ def _created(store: Store, paths: Sequence[str]) -> Iterator[Sequence[Writer]]:
         with new_segments(store, paths) as files:
             yield files
         return
-    contents: dict[str, list[Bytes]] = {path: [] for path in paths}
-    yield [pieces.append for pieces in contents.values()]
+    contents = {path: io.BytesIO() for path in paths}
+    yield [content.write for content in contents.values()]
 
     def create(some: Sequence[str]) -> None:
         with new_segments(store, some) as files:
             for path, write in zip(some, files, strict=True):
-                write(b"".join(contents.pop(path)))
+                write(contents.pop(path).getbuffer())
 
     # One thread writes while the other waits for the store.
     starts = range(0, len(paths), _FILES_AT_ONCE)

@@ -28,38 +28,38 @@ class Extent(Struct, array_like=True, frozen=True, gc=False):
     checksum: int
 
 
-class Integers(Struct, tag="integers"):
+class Integers(Struct, tag="integers", gc=False):
     frames: bytes  # Three int64s for each block; see `segments.packing`.
     pages: list[Extent]
 
 
-class Floats(Struct, tag="floats"):
+class Floats(Struct, tag="floats", gc=False):
     integers: Integers
     decimals: int | None  # Each value is its integer / 10**decimals; if None, its ordered bits.
 
 
-class Lengths(Struct):
+class Lengths(Struct, gc=False):
     """How a stream of bytes or of elements divides into rows."""
 
     lengths: Integers
     starts: list[int]  # Where each block's first row starts, and then the stream's length.
 
 
-class Texts(Struct, tag="texts"):
+class Texts(Struct, tag="texts", gc=False):
     rows: Lengths
     chunks: list[Extent]
     lows: list[str | None] = []  # Bounds for each block, of VARCHAR columns only.
     highs: list[str | None] = []
 
 
-class Dictionary(Struct, tag="dictionary"):
+class Dictionary(Struct, tag="dictionary", gc=False):
     codes: Integers
     count: int
     values: Texts  # Sorted and distinct.
     bitmaps: Texts | None  # For each value, its rows as a Roaring bitmap; empty if it is common.
 
 
-class Lists(Struct, tag="lists"):
+class Lists(Struct, tag="lists", gc=False):
     rows: Lengths
     elements: Encoded
 
@@ -67,16 +67,16 @@ class Lists(Struct, tag="lists"):
 Values: TypeAlias = Integers | Floats | Texts | Dictionary | Lists
 
 
-class Encoded(Struct):
+class Encoded(Struct, gc=False):
     values: Values | None  # None if every row is NULL.
     valid: Integers | None  # 0 for each NULL row; None if `values` says it all.
 
 
-class Stored(Struct):
+class Stored(Struct, gc=False):
     type: SqlType
     column: Encoded
 
 
-class Footer(Struct):
+class Footer(Struct, gc=False):
     rows: int
     columns: dict[int, Raw]  # Each is a `Stored`, decoded when it is first read.

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import re
 import secrets
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -29,6 +30,8 @@ SEGMENT_NAME = re.compile(r"(?P<write>(?P<writer>[0-9a-f]{32})-[0-9]+)-[0-9_-]+\
 VACUUM = "VACUUM"
 _TRIES_IN_DOUBT = 3
 _STATEMENT_DIGITS = 16  # Of a writer's 32: those that all executions of its statement share.
+_LONGEST_PAUSE = 0.5  # Seconds.
+_jitter = secrets.SystemRandom()
 _LONGEST_KEY = 128  # Characters.
 _LONGEST_STATEMENT = 20_000  # Characters. Inline data would otherwise be stored twice.
 
@@ -157,7 +160,8 @@ class Transaction:
         if not self._lease:
             self.lease(())  # Taking one shows that the store can be trusted with a commit.
         since: list[Commit] = []
-        while True:
+        for lost in itertools.count(1):
+            began = time.monotonic()
             head = self.log.head()
             if head.version < self.base.version:
                 raise conflict(self.log.name, "its log was deleted")
@@ -176,6 +180,8 @@ class Transaction:
                 self.log.store.settle(data_folder(self.log))
             if self._append(commit):
                 break
+            # Writers that all try again at once waste all but one of their rounds.
+            time.sleep(_jitter.uniform(0, min(lost * (time.monotonic() - began), _LONGEST_PAUSE)))
         with suppress(Error):  # A checkpoint only saves time, and the next writer tries again.
             self.log.checkpoint_if_due()
         return commit.summary
@@ -204,12 +210,12 @@ class Transaction:
 
     def _commit_of(self, change: Change, head: Snapshot) -> Commit:
         # Times rise with versions whatever the clocks say, so that a time names one version.
-        time = max(leases.now(), head.time + 1, self.request.started)
+        dated = max(leases.now(), head.time + 1, self.request.started)
         statement = self.request.statement
         summary = Summary(
             self.log.name,
             head.version + 1,
-            time,
+            dated,
             self.writer,
             self.request.operation,
             statement[:_LONGEST_STATEMENT] + ("..." if statement[_LONGEST_STATEMENT:] else ""),
@@ -222,7 +228,7 @@ class Transaction:
             self.request.started,
         )
         added = tuple(
-            entry if entry.created else replace(entry, file=_for_log(entry.file), created=time)
+            entry if entry.created else replace(entry, file=_for_log(entry.file), created=dated)
             for entry in change.added
         )
         definition = None if change.definition == head.definition else change.definition

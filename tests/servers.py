@@ -70,9 +70,15 @@ def moto_url():
 
 @pytest.fixture(scope="session")
 def minio_url(tmp_path_factory):
+    with minio_in(tmp_path_factory.mktemp("minio")) as url:
+        yield url
+
+
+@contextmanager
+def minio_in(folder):
     import requests
 
-    folder, address = tmp_path_factory.mktemp("minio"), f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{free_port()}"
     command = [program("minio"), "server", "--quiet", "--address", address, folder / "data"]
     environment = {"HOME": str(folder), "MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
     environment |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off"}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import uuid
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 from starlette.requests import Request
@@ -10,9 +12,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Send
 
+from msq.result import Result
 from msq.server.errors import error_reply, json_reply
 from msq.server.records import Record, now_ms
-from msq.server.rendering import Rendering, columns_of, format_named
+from msq.server.rendering import Chunk, Rendering, columns_of, format_named
 from msq.server.service import Service, service_of
 from msq.server.statements import Running, without_segment_paths
 from msq.server.streaming import BrokenOff, Deferred, on_disconnect, stream
@@ -20,7 +23,16 @@ from msq.server.submission import Submission
 from segments.errors import Error
 
 
-async def _query(request: Request) -> Response:
+@dataclass(frozen=True, slots=True)
+class Writer:
+    """How a result is sent."""
+
+    media_type: str
+    chunks: Callable[[Result], Iterator[Chunk]]
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+async def answer_query(writer_of: Callable[[Submission], Writer], request: Request) -> Response:
     service = service_of(request)
 
     async def answer(receive: Receive, send: Send) -> None:
@@ -30,7 +42,7 @@ async def _query(request: Request) -> Response:
                 submission = await service.submission(request)
                 query_id = submission.options.sql_query_id or str(uuid.uuid4())
                 headers["X-Druid-SQL-Query-Id"] = query_id
-                await _run(service, submission, query_id, headers, receive, send)
+                await _run(service, submission, writer_of, query_id, headers, receive, send)
         except BrokenOff:
             raise
         except Error as error:
@@ -42,6 +54,7 @@ async def _query(request: Request) -> Response:
 async def _run(
     service: Service,
     submission: Submission,
+    writer_of: Callable[[Submission], Writer],
     query_id: str,
     headers: dict[str, str],
     receive: Receive,
@@ -50,9 +63,8 @@ async def _run(
     if not submission.only_reads:
         advice = "Send this statement to /druid/v2/sql/task."
         raise Error("NeedsTask", f"/druid/v2/sql runs only queries. {advice}")
-    rendering = _rendering_of(submission)
-    if rendering.header:
-        headers = headers | {"X-Druid-SQL-Header-Included": "yes"}
+    writer = writer_of(submission)
+    headers = {**headers, **writer.headers}
     record = Record(query_id, "query", submission.shown_sql, now_ms())
     running = Running(record, service.submit(submission), not submission.options.msq_unlisted)
     service.statements.running.append(running)
@@ -60,8 +72,7 @@ async def _run(
         with on_disconnect(receive, running.cancel):
             result = await running.result()
             try:
-                chunks = rendering.chunks(columns_of(result.schema), result.batches())
-                media_type = rendering.media_type
+                chunks, media_type = writer.chunks(result), writer.media_type
                 await stream(service, send, chunks, media_type, headers, running.check_canceled)
             finally:
                 service.in_background(result.close)
@@ -73,15 +84,20 @@ async def _run(
         service.statements.end(running, record)
 
 
-def _rendering_of(submission: Submission) -> Rendering:
+def _druids_writer(submission: Submission) -> Writer:
     body = submission.body
-    return Rendering(
+    rendering = Rendering(
         format_named(body.result_format),
         submission.settings.sql_time_zone,
         submission.options.sql_stringify_arrays,
         bool(body.header),
         bool(body.types_header),
         bool(body.sql_types_header),
+    )
+    return Writer(
+        rendering.media_type,
+        lambda result: rendering.chunks(columns_of(result.schema), result.batches()),
+        {"X-Druid-SQL-Header-Included": "yes"} if rendering.header else {},
     )
 
 
@@ -110,7 +126,7 @@ async def _one(request: Request) -> Response:
 
 
 ROUTES = [
-    Route("/druid/v2/sql", _query, methods=["POST"]),
+    Route("/druid/v2/sql", partial(answer_query, _druids_writer), methods=["POST"]),
     Route("/druid/v2/sql/{id:path}", partial(_cancel, "query"), methods=["DELETE"]),
     Route("/msq/statements", _recent),
     Route("/msq/statements/{id:path}", _one),

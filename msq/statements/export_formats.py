@@ -59,14 +59,22 @@ class FileWriter:
         return pa.record_batch(changed, self.names)
 
     def _guarded(self, column: pa.Array) -> pa.Array:
-        if column.type != pa.string() or not self.escapes_formulas:
+        if not self.escapes_formulas:
             return column
-        formulas = columns.truth(pc.match_substring_regex(column, _FORMULA))
-        if not formulas.any():
-            return column
-        self.escaped_formulas += int(formulas.sum())
-        text = column.cast(pa.large_string())
-        return pc.if_else(formulas, joined("'", text), text)
+        guarded, count = without_formulas(column)
+        self.escaped_formulas += count
+        return guarded
+
+
+def without_formulas(column: pa.Array) -> tuple[pa.Array, int]:
+    """The column with an apostrophe before each formula, and how many there were."""
+    if column.type != pa.string():
+        return column, 0
+    formulas = columns.truth(pc.match_substring_regex(column, _FORMULA))
+    if not formulas.any():
+        return column, 0
+    text = column.cast(pa.large_string())
+    return pc.if_else(formulas, joined("'", text), text), int(formulas.sum())
 
 
 def _milliseconds(times: pa.Array) -> pa.Array:

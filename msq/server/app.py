@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from msq.server import queries, task_routes
+from msq.server import console, queries, task_routes
 from msq.server.errors import error_reply, json_reply
 from msq.server.guard import HEALTH, Guard
 from msq.server.service import Service
@@ -22,6 +22,7 @@ def app_of(service: Service, token: str | None, names: Iterable[str]) -> ASGIApp
     routes = [
         *task_routes.ROUTES,
         *queries.ROUTES,
+        *console.ROUTES,
         Route(HEALTH, _health),
     ]
     handlers = dict.fromkeys((Error, HTTPException, Exception), _refusal)

@@ -5,8 +5,10 @@ dictionary array with int32 codes. Its dictionary holds no NULL, but may hold re
 that no row uses. The elements of a list are never dictionary-encoded.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -25,14 +27,17 @@ _EVERY_ROW = np.frombuffer(b"", bool)
 _FIRST_EIGHT = np.arange(8)
 _PADDING = np.zeros(64, np.uint8)
 _MIN_KERNEL_ROWS = 32  # Fewer are taken sooner by Arrow, and without waiting for numba to load.
-_DTYPES: dict[pa.DataType, np.dtype] = {
-    pa.int32(): np.dtype(np.int32),
-    pa.int64(): np.dtype(np.int64),
-    pa.float32(): np.dtype(np.float32),
-    pa.float64(): np.dtype(np.float64),
-    pa.date32(): np.dtype(np.int32),
-    pa.timestamp("us"): np.dtype(np.int64),
+_INT32, _INT64, _BOOLEAN_ID = pa.int32(), pa.int64(), pa.bool_().id
+# By id, because Arrow hashes a type by spelling it out.
+_DTYPES: dict[int, np.dtype] = {
+    _INT32.id: np.dtype(np.int32),
+    _INT64.id: np.dtype(np.int64),
+    pa.float32().id: np.dtype(np.float32),
+    pa.float64().id: np.dtype(np.float64),
+    pa.date32().id: np.dtype(np.int32),
+    pa.timestamp("us").id: np.dtype(np.int64),
 }
+_SORTED: WeakValueDictionary[tuple[int, ...], pa.Array] = WeakValueDictionary()
 
 
 def is_dictionary(column: pa.Array) -> bool:
@@ -45,7 +50,7 @@ def is_text(column: pa.Array) -> bool:
 
 
 def is_fixed_width(column: pa.Array) -> bool:
-    return column.type in _DTYPES or isinstance(column, pa.BooleanArray)
+    return column.type.id in _DTYPES or isinstance(column, pa.BooleanArray)
 
 
 def read_only(values: Vector) -> Vector:
@@ -56,8 +61,10 @@ def read_only(values: Vector) -> Vector:
 
 
 def _view(buffer: pa.Buffer | None, dtype: type | np.dtype, start: int, count: int) -> Vector:
-    offset = start * np.dtype(dtype).itemsize
-    return read_only(np.frombuffer(buffer or _NO_BYTES, dtype, count, offset))
+    offset = start and start * np.dtype(dtype).itemsize
+    view = np.frombuffer(buffer or _NO_BYTES, dtype, count, offset)
+    view.setflags(write=False)
+    return view
 
 
 def _bits(buffer: pa.Buffer | None, start: int, count: int) -> Vector:
@@ -77,7 +84,7 @@ def numbers(column: pa.Array) -> Vector:
         column = column.indices
     if isinstance(column, pa.BooleanArray):
         return _bits(column.buffers()[1], column.offset, len(column))
-    return _view(column.buffers()[1], _DTYPES[column.type], column.offset, len(column))
+    return _view(column.buffers()[1], _DTYPES[column.type.id], column.offset, len(column))
 
 
 def validity(column: pa.Array) -> Vector | None:
@@ -103,15 +110,15 @@ def truth(column: pa.Array) -> Vector:
 
 
 def from_numbers(values: Vector, kind: pa.DataType, valid: Flags | None = None) -> pa.Array:
-    if kind == pa.bool_():
+    if kind.id == _BOOLEAN_ID:
         data = _bitmap(values)
     else:
-        data = pa.py_buffer(np.ascontiguousarray(values, _DTYPES[kind]))
+        data = pa.py_buffer(np.ascontiguousarray(values, _DTYPES[kind.id]))
     return pa.Array.from_buffers(kind, len(values), [_bitmap(valid), data])
 
 
 def from_codes(codes: Vector, dictionary: pa.Array, valid: Flags | None = None) -> pa.Array:
-    indices = from_numbers(codes, pa.int32(), valid)
+    indices = from_numbers(codes, _INT32, valid)
     return pa.DictionaryArray.from_arrays(indices, dictionary, safe=False)
 
 
@@ -173,7 +180,7 @@ def to_values(column: pa.Array) -> list[Value]:
     if isinstance(column, pa.LargeListArray):
         return [tuple(to_values(row.values)) if row.is_valid else None for row in column]
     if pa.types.is_temporal(column.type):
-        column = column.view(pa.from_numpy_dtype(_DTYPES[column.type]))
+        column = column.view(pa.from_numpy_dtype(_DTYPES[column.type.id]))
     return list(column.to_pylist())
 
 
@@ -193,7 +200,7 @@ def size_of(column: pa.Array) -> int:
         return 4 * len(column) + size_of(values) * min(len(column), len(values)) // (
             len(values) or 1
         )
-    dtype = _DTYPES.get(column.type)
+    dtype = _DTYPES.get(column.type.id)
     return int(column.nbytes if dtype is None else dtype.itemsize * len(column))
 
 
@@ -208,6 +215,15 @@ def identity(dictionary: pa.Array) -> tuple[int, ...]:
     """Equal for the dictionaries of one segment's batches, for as long as one is kept alive."""
     addresses = (buffer.address if buffer else 0 for buffer in dictionary.buffers())
     return (len(dictionary), dictionary.offset, *addresses)
+
+
+def mark_sorted(dictionary: pa.Array) -> None:
+    """Note that its values ascend strictly, for as long as this object lives."""
+    _SORTED[identity(dictionary)] = dictionary
+
+
+def is_sorted(dictionary: pa.Array) -> bool:
+    return identity(dictionary) in _SORTED
 
 
 def per_dictionary(compute: Callable[[pa.Array], _T]) -> Callable[[pa.Array], _T]:
@@ -245,7 +261,7 @@ def _spread(per_value: Vector, codes: Vector, spread: Vector) -> None:
 
 def take(column: pa.Array, rows: Vector) -> pa.Array:
     """The given rows, which must exist."""
-    kind = pa.int32() if rows.dtype == np.int32 else pa.int64()
+    kind = _INT32 if rows.dtype == np.int32 else _INT64
     return take_coded(column, from_numbers(rows, kind))
 
 
@@ -268,19 +284,20 @@ def take_coded(column: pa.Array, rows: pa.Array) -> pa.Array:
     wanted = _EVERY_ROW if valid is None else read_only(valid)
     longest = _place(offsets_of(column), numbers(rows), wanted, starts, ends)
     if not is_list:
-        return from_text_parts(ends, _joined(column, starts, ends, longest), valid, column.type)
+        data = joined(text_parts(column)[1], starts, ends, longest)
+        return from_text_parts(ends, data, valid, column.type)
     elements = column.values
     if not is_text(elements) or elements.null_count:
         return from_list_parts(ends, take(elements, runs(starts, ends)), valid)
     # A row's texts lie together, so they are copied as one.
     offsets, byte_ends = np.empty(ends[-1] + 9, np.int64), np.empty_like(ends)
     longest = _place_runs(offsets_of(elements), starts, ends, byte_ends, offsets)
-    data = _joined(elements, starts, byte_ends, longest)
+    data = joined(text_parts(elements)[1], starts, byte_ends, longest)
     return from_list_parts(ends, from_text_parts(offsets[:-8], data, kind=elements.type), valid)
 
 
-def _joined(texts: pa.Array, starts: Vector, ends: Vector, longest: int) -> Vector:
-    data = text_parts(texts)[1]
+def joined(data: Vector, starts: Vector, ends: Vector, longest: float = math.inf) -> Vector:
+    """Pieces of the bytes. Piece i is taken from `starts[i]`, and lies at `ends[i]`."""
     taken = np.empty(ends[-1] + len(_PADDING), np.uint8)  # NumPy asks for huge pages; numba not.
     if len(data) < len(starts):  # So that its end, which many rows need, is as quick to copy.
         data = read_only(np.append(data, _PADDING))

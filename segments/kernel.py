@@ -229,22 +229,72 @@ def count_ones(typing: Any, word: Any) -> Any:
 
 
 @_Operation
-def store_fields(
-    typing: Any, out: Any, at: Any, words: Any, shifts: Any, mask: Any, low: Any, step: Any
-) -> Any:
-    """`out[at + i] = low + step * (word >> shifts[i] & mask)` for eight shifts, as one vector.
+def leading_zeros(typing: Any, word: Any) -> Any:
+    """How many of a uint64's highest bits are clear."""
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctlz(args[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.uint64), emit
+
+
+@_Operation
+def folded_product(typing: Any, first: Any, second: Any) -> Any:
+    """The high half of the product of two uint64s, exclusive-or the low half."""
+    from llvmlite import ir
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide, word = ir.IntType(128), ir.IntType(64)
+        product = builder.mul(*(builder.zext(arg, wide) for arg in args))
+        high = builder.lshr(product, wide(64))
+        return builder.xor(builder.trunc(high, word), builder.trunc(product, word))
+
+    return types.uint64(types.uint64, types.uint64), emit
+
+
+@_Operation
+def equal_bytes(typing: Any, array: Any, offset: Any, byte: Any) -> Any:
+    """A bit for each of the 64 bytes from an offset: whether it is the given byte."""
+    from llvmlite import ir
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, int32 = ir.VectorType(ir.IntType(8), 64), ir.IntType(32)
+        address = _address(context, builder, signature, args, 0)
+        loaded = builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+        one = builder.insert_element(ir.Constant(kind, None), args[2], int32(0))
+        every = builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(int32, 64), None))
+        return builder.bitcast(builder.icmp_unsigned("==", loaded, every), ir.IntType(64))
+
+    return types.uint64(array, types.int64, types.uint8), emit
+
+
+def _fields(builder: Any, words: Any, shifts: Any, mask: Any, low: Any, step: Any) -> Any:
+    """`low + step * (word >> shifts[i] & mask)` for eight shifts, as one vector.
 
     `words` and `shifts` are tuples of uint64s. Each word serves an equal run of the shifts.
     """
-    from llvmlite import ir
-    from numba import types
     from numba.core import cgutils
 
+    tuples = (cgutils.unpack_tuple(builder, arg) for arg in (words, shifts))
+    fields = builder.lshr(*(_vector(builder, values) for values in tuples))
+    for apply, operand in ((builder.and_, mask), (builder.mul, step), (builder.add, low)):
+        fields = apply(fields, _vector(builder, [operand]))
+    return fields
+
+
+@_Operation
+def store_fields(
+    typing: Any, out: Any, at: Any, words: Any, shifts: Any, mask: Any, low: Any, step: Any
+) -> Any:
+    """Write eight `_fields` from `out[at]` on."""
+    from llvmlite import ir
+    from numba import types
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        tuples = (cgutils.unpack_tuple(builder, arg) for arg in args[2:4])
-        fields = builder.lshr(*(_vector(builder, values) for values in tuples))
-        for apply, operand in ((builder.and_, 4), (builder.mul, 6), (builder.add, 5)):
-            fields = apply(fields, _vector(builder, [args[operand]]))
+        fields = _fields(builder, *args[2:])
         stored = ir.VectorType(ir.IntType(out.dtype.bitwidth), 8)
         fields = fields if stored == fields.type else builder.trunc(fields, stored)
         address = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
@@ -252,3 +302,23 @@ def store_fields(
 
     word = types.uint64
     return types.void(out, types.int64, words, shifts, word, word, word), emit
+
+
+@_Operation
+def fields_within(
+    typing: Any, words: Any, shifts: Any, mask: Any, low: Any, step: Any, top: Any, listed: Any
+) -> Any:
+    """A bit for each of eight `_fields`: whether it is at most `top`, and its bit in `listed` is
+    set, counting modulo 64."""
+    from llvmlite import ir
+    from numba import types
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        fields, int64 = _fields(builder, *args[:5]), ir.IntType(64)
+        top, listed, last = (_vector(builder, [each]) for each in (*args[5:], int64(63)))
+        within = builder.icmp_unsigned("<=", fields, top)
+        flags = builder.trunc(builder.lshr(listed, builder.and_(fields, last)), within.type)
+        return builder.bitcast(builder.and_(within, flags), ir.IntType(8))
+
+    word = types.uint64
+    return types.uint8(words, shifts, word, word, word, word, word), emit

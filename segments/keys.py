@@ -73,27 +73,29 @@ class KeySet:
     def __init__(self, column: pa.Array) -> None:
         present = column.drop_null()
         values = integers_of(present) if len(present) and cols.is_fixed_width(column) else None
+        self.low, self.words = 0, np.empty(0, np.uint64)
         self._index: KeyIndex | None = None
         if values is None or int(values.max()) - int(values.min()) >= _MAX_SET_BITS:
             self._index = KeyIndex([present], len(present))
             return
-        self._low = int(values.min())
-        # One more byte, which stays clear, answers for every value beyond the ends.
-        self._bits = np.zeros((int(values.max()) - self._low) // 8 + 2, np.uint8)
-        _set_bits(values, self._low, self._bits)
+        self.low = int(values.min())
+        # The last bit stays clear, and answers for every value beyond the ends.
+        words = np.zeros((int(values.max()) - self.low + 1) // 64 + 1, np.uint64)
+        set_bits(values, self.low, words.view(np.uint8))
+        self.words = cols.read_only(words)
 
     def holds(self, column: pa.Array) -> Vector:
         """For each row, whether its value is in the set. NULL never is."""
         if self._index is not None:
             return self._index.lookup([column], len(column)) >= 0
         found = np.empty(len(column), bool)
-        _test_bits(integers_of(column), self._low, self._bits, found)
+        _test_bits(integers_of(column), self.low, self.words.view(np.uint8), found)
         valid = cols.validity(column)
         return found if valid is None else found & valid
 
 
 @leaf_kernel
-def _set_bits(values: Vector, low: int, bits: Vector) -> None:
+def set_bits(values: Vector, low: int, bits: Vector) -> None:
     for row in range(len(values)):
         place = values[row] - low
         bits[np.uint64(place >> 3)] |= 1 << (place & 7)

@@ -2,6 +2,10 @@
 
 A block's frame is (low, step, top): each value is `low + step * q` for some q in 0..top. The frame
 is also the block's zone map. Arithmetic wraps, so that the whole int64 range works.
+
+Blocks lie together in pages. A kernel that reads them takes a column's frames, where each page
+starts in the packed bytes, and those bytes. It marks an `ABSENT` page that it needs as `WANTED`,
+and then gives False, to be called again.
 """
 
 import numpy as np
@@ -10,7 +14,10 @@ from segments.columns import read_only
 from segments.kernel import (
     Vector,
     copy_bytes,
+    count_ones,
+    fields_within,
     inline_kernel,
+    leading_zeros,
     leaf_kernel,
     load_word,
     store_fields,
@@ -19,7 +26,13 @@ from segments.kernel import (
 )
 
 BLOCK_ROWS = 1 << 13
+BLOCK_WORDS = BLOCK_ROWS // 64  # Of a bitmap.
+PAGE_BLOCKS = 16
+ABSENT, WANTED = -1, -2
 _ONE = np.uint64(1)
+_ALL = np.uint64(2**64 - 1)
+_MAX_VECTOR_BITS = 29  # Two wider values, from an odd place in a byte, would not fit in a word.
+_SPARSE_ROWS = BLOCK_ROWS // 16  # Fewer are tested sooner one by one than all are at once.
 
 
 def _widened(values: Vector) -> Vector:
@@ -86,9 +99,7 @@ def _reduce(values: Vector, steps: Vector) -> tuple[int, int, np.uint64]:
 @inline_kernel
 def _width(top: int) -> int:
     """Bits for each value. Above 56, a value at an odd bit could straddle nine bytes."""
-    bits = 0
-    while bits <= 56 and np.uint64(top) >> np.uint64(bits):
-        bits += 1
+    bits: int = 64 - leading_zeros(np.uint64(top))
     return 64 if bits > 56 else bits
 
 
@@ -129,39 +140,76 @@ def _pack(values: Vector, frames: Vector, packed: Vector, steps: Vector) -> int:
     return size
 
 
+@inline_kernel
+def _start_of(block: int, frames: Vector, pages: Vector) -> int:
+    """Where a block's bytes lie; negative if they are absent. A block of one value needs none."""
+    if frames[block, 2] == 0:
+        return 0
+    at: int = pages[block // PAGE_BLOCKS]
+    if at < 0:
+        pages[block // PAGE_BLOCKS] = WANTED
+        return at
+    for before in range(block - block % PAGE_BLOCKS, block):
+        at += BLOCK_ROWS // 8 * _width(frames[before, 2])
+    return at
+
+
+@inline_kernel
+def _mask(bits: int) -> np.uint64:
+    return _ALL if bits == 64 else (_ONE << np.uint64(bits)) - _ONE
+
+
+@inline_kernel
+def _field(packed: Vector, at: int, bit: int, mask: np.uint64) -> np.uint64:
+    word: np.uint64 = load_word(packed, at + (bit >> 3))
+    return (word >> np.uint64(bit & 7)) & mask
+
+
+@inline_kernel
+def _count_below(rows: Vector, end: int, limit: int) -> int:
+    """How many of the ascending rows are below the limit, given that the first `end` are."""
+    beyond = min(len(rows), end + BLOCK_ROWS)
+    while end < beyond:
+        middle = (end + beyond) >> 1
+        if rows[middle] < limit:
+            end = middle + 1
+        else:
+            beyond = middle
+    return end
+
+
 @leaf_kernel
-def unpack(frames: Vector, packed: Vector, start: int, rows: Vector, out: Vector) -> None:
+def unpack(
+    frames: Vector, pages: Vector, packed: Vector, start: int, rows: Vector, out: Vector
+) -> bool:
     """Fill `out` with the values at `start + rows` (ascending), or from `start` on if none."""
-    at = done = 0
-    for block in range(len(frames)):
+    end, is_whole = 0, True
+    while end < len(out):
+        block = (start + (rows[end] if len(rows) else end)) // BLOCK_ROWS
+        first, done = block * BLOCK_ROWS - start, end
+        end = _count_below(rows, end, first + BLOCK_ROWS) if len(rows) else first + BLOCK_ROWS
+        at = _start_of(block, frames, pages)
+        if at < 0:
+            is_whole = False
+            continue
         low, step = np.uint64(frames[block, 0]), np.uint64(frames[block, 1])
         bits = _width(frames[block, 2])
-        mask = ~np.uint64(0) if bits == 64 else (_ONE << np.uint64(bits)) - _ONE
-        first = block * BLOCK_ROWS - start
+        mask, part = _mask(bits), out[done:end]
         if len(rows):
-            end, beyond = done, len(rows)
-            while end < beyond:
-                middle = (end + beyond) >> 1
-                if rows[middle] < first + BLOCK_ROWS:
-                    end = middle + 1
-                else:
-                    beyond = middle
-            inside, part, done = rows[done:end], out[done:end], end
+            inside = rows[done:end]
             for row in range(len(part)):
                 bit = (inside[row] - first) * bits
-                word = load_word(packed, at + (bit >> 3)) >> np.uint64(bit & 7)
-                part[row] = np.int64(low + step * (word & mask))
+                part[row] = np.int64(low + step * _field(packed, at, bit, mask))
         else:
-            part = out[max(first, 0) : max(first + BLOCK_ROWS, 0)]
-            skipped = max(-first, 0) * bits
-            whole = 0
-            if skipped & 7 == 0:
+            skipped, whole = (done - first) * bits, 0
+            if skipped & 7 == 0 and 0 < bits <= _MAX_VECTOR_BITS:
                 whole = _unpack_eights(packed, at + (skipped >> 3), bits, mask, low, step, part)
-            for row in range(whole, len(part)):
+            for row in range(whole, len(part) if bits else 0):
                 bit = skipped + row * bits
-                word = load_word(packed, at + (bit >> 3)) >> np.uint64(bit & 7)
-                part[np.uint64(row)] = np.int64(low + step * (word & mask))
-        at += BLOCK_ROWS // 8 * bits
+                part[np.uint64(row)] = np.int64(low + step * _field(packed, at, bit, mask))
+            for row in range(0 if bits else len(part)):
+                part[row] = np.int64(low)
+    return is_whole
 
 
 @inline_kernel
@@ -184,34 +232,179 @@ def _unpack_eights(
     out: Vector,
 ) -> int:  # fmt: skip
     """Eight values fill `bits` bytes, and are unpacked at once. Gives how many rows are done."""
-    if bits > 29:  # Two values, from an odd place in a byte, would not fit in a word.
-        return 0
     shifts = _shifts(bits, 8 if bits <= 8 else 2)
     for row in range(0, len(out) & -8, 8):
-        first = load_word(packed, at)
         if bits <= 8:
-            store_fields(out, row, (first,), shifts, mask, low, step)
+            store_fields(out, row, (load_word(packed, at),), shifts, mask, low, step)
         else:
-            second, third = load_word(packed, at + (bits >> 2)), load_word(packed, at + (bits >> 1))
-            words = first, second, third, load_word(packed, at + (3 * bits >> 2))
-            store_fields(out, row, words, shifts, mask, low, step)
+            store_fields(out, row, _pairs(packed, at, bits), shifts, mask, low, step)
         at += bits
     return len(out) & -8
 
 
+@inline_kernel
+def _pairs(packed: Vector, at: int, bits: int) -> tuple[np.uint64, ...]:
+    """Eight values, two to a word."""
+    second, third = load_word(packed, at + (bits >> 2)), load_word(packed, at + (bits >> 1))
+    return load_word(packed, at), second, third, load_word(packed, at + (3 * bits >> 2))
+
+
 @leaf_kernel
-def unpack_flags(frames: Vector, packed: Vector, start: int, bitmap: Vector) -> None:
+def unpack_flags(frames: Vector, pages: Vector, packed: Vector, start: int, bitmap: Vector) -> bool:
     """Fill a bitmap with values of 0 and 1, from a `start` that is a multiple of eight."""
-    at = 0
-    for block in range(len(frames)):
-        first = (block * BLOCK_ROWS - start) // 8
-        part = bitmap[max(first, 0) : max(first + BLOCK_ROWS // 8, 0)]
-        if frames[block, 2]:
+    is_whole = True
+    for block in range(start // BLOCK_ROWS, (start + 8 * len(bitmap) - 1) // BLOCK_ROWS + 1):
+        first, at = (block * BLOCK_ROWS - start) // 8, _start_of(block, frames, pages)
+        part = bitmap[max(first, 0) : first + BLOCK_ROWS // 8]
+        if at < 0:
+            is_whole = False
+        elif frames[block, 2]:
             copy_bytes(part, 0, packed, at + max(-first, 0), len(part))
-            at += BLOCK_ROWS // 8
         else:
             for byte in range(len(part)):
                 part[byte] = 255 * frames[block, 0]
+    return is_whole
+
+
+@leaf_kernel
+def sift(
+    frames: Vector, pages: Vector, packed: Vector, least: int, top: np.uint64, listed: Vector,
+    first_block: int, counts: Vector, kept: Vector, rows: int, only_frames: bool,
+) -> bool:  # fmt: skip
+    """Drop each row unless its value, less `least`, is at most `top`, and is a bit of `listed` if
+    that has any. `counts` are the rows left in each block, and `kept` is their bitmap, which is
+    not filled in for a block with all of its rows or none.
+    """
+    is_whole = True
+    for index in range(len(counts)):
+        block, count = first_block + index, counts[index]
+        if count == 0:
+            continue
+        low, step = np.uint64(frames[block, 0]) - np.uint64(least), np.uint64(frames[block, 1])
+        high = low + step * np.uint64(frames[block, 2])
+        if low <= high:
+            if low > top or (len(listed) and not _any_listed(listed, low, min(high, top))):
+                counts[index] = 0
+                continue
+            if high <= top and (low == high or not len(listed)):
+                continue
+        if only_frames:
+            continue
+        at = _start_of(block, frames, pages)
+        if at < 0:
+            is_whole = False
+            continue
+        words, bits = kept[index * BLOCK_WORDS :][:BLOCK_WORDS], _width(frames[block, 2])
+        if count == BLOCK_ROWS:
+            for word in range(BLOCK_WORDS):
+                words[word] = _ALL
+        is_dense = count > _SPARSE_ROWS and (block + 1) * BLOCK_ROWS <= rows
+        if is_dense and bits <= _MAX_VECTOR_BITS and len(listed) <= 1:
+            _sift_all(packed, at, bits, low, step, top, listed[0] if len(listed) else _ALL, words)
+        else:
+            _sift_each(packed, at, bits, low, step, top, listed, words)
+        count = 0
+        for word in range(BLOCK_WORDS):
+            count += count_ones(words[word])
+        counts[index] = count
+    return is_whole
+
+
+@inline_kernel
+def _any_listed(listed: Vector, low: np.uint64, high: np.uint64) -> bool:
+    """Whether a bit in a range may be set. One bit is told exactly; a long range is not read."""
+    first, last = np.int64(low >> np.uint64(6)), np.int64(high >> np.uint64(6))
+    found = np.uint64(last - first > 4 * BLOCK_WORDS)
+    for word in range(first, first if found else last + 1):
+        above = _ALL << (low & np.uint64(63)) if word == first else _ALL
+        below = _ALL >> (~high & np.uint64(63)) if word == last else _ALL
+        found |= listed[word] & above & below
+    return bool(found != 0)
+
+
+@inline_kernel
+def _sift_all(
+    packed: Vector, at: int, bits: int, low: np.uint64, step: np.uint64,
+    top: np.uint64, listed: np.uint64, words: Vector,
+) -> None:  # fmt: skip
+    shifts, mask = _shifts(bits, 8 if bits <= 8 else 2), _mask(bits)
+    for word in range(BLOCK_WORDS):
+        passed = np.uint64(0)
+        for byte in range(8):
+            if bits <= 8:
+                eight = fields_within(
+                    (load_word(packed, at),), shifts, mask, low, step, top, listed
+                )
+            else:
+                eight = fields_within(
+                    _pairs(packed, at, bits), shifts, mask, low, step, top, listed
+                )
+            passed |= np.uint64(eight) << np.uint64(8 * byte)
+            at += bits
+        words[word] &= passed
+
+
+@inline_kernel
+def _sift_each(
+    packed: Vector, at: int, bits: int, low: np.uint64, step: np.uint64,
+    top: np.uint64, listed: Vector, words: Vector,
+) -> None:  # fmt: skip
+    mask = _mask(bits)
+    for word in range(BLOCK_WORDS):
+        left, passed = words[word], np.uint64(0)
+        while left:
+            row = trailing_zeros(left)
+            value = low + step * _field(packed, at, (64 * word + row) * bits, mask)
+            passes = np.uint64(value <= top)
+            if len(listed):
+                passes &= listed[min(value, top) >> np.uint64(6)] >> (value & np.uint64(63))
+            passed |= passes << np.uint64(row)
+            left &= left - _ONE
+        words[word] = passed
+
+
+@leaf_kernel
+def list_kept(counts: Vector, kept: Vector, rows: Vector) -> None:
+    """Number the rows that `sift` has left. `rows` has eight places to spare."""
+    done = np.uint64(0)
+    for block in range(len(counts)):
+        if counts[block] == BLOCK_ROWS:
+            for row in range(BLOCK_ROWS):
+                rows[done + np.uint64(row)] = block * BLOCK_ROWS + row
+            done += np.uint64(BLOCK_ROWS)
+        elif counts[block]:
+            for word in range(block * BLOCK_WORDS, (block + 1) * BLOCK_WORDS):
+                left, at = kept[word], done
+                done += np.uint64(count_ones(left))
+                while True:  # Four at a time, wanted or not, mispredicts less.
+                    for _ in range(4):
+                        rows[at] = 64 * word + trailing_zeros(left)
+                        left, at = left & (left - _ONE), at + _ONE
+                    if not left:
+                        break
+
+
+@leaf_kernel
+def locate(
+    frames: Vector, pages: Vector, packed: Vector, block_starts: Vector,
+    start: int, rows: Vector, offsets: Vector, starts: Vector, ends: Vector,
+) -> bool:  # fmt: skip
+    """Of packed lengths: where `start + rows` start in their stream, and would end if they were
+    all that it held. `offsets` is room for those of a block."""
+    end, is_whole, ends[0] = 0, True, 0
+    while end < len(rows):
+        block = (start + rows[end]) // BLOCK_ROWS
+        first, done = block * BLOCK_ROWS - start, end
+        end = _count_below(rows, end, first + BLOCK_ROWS)
+        needed = offsets[: rows[end - 1] - first + 2]
+        is_whole &= unpack(frames, pages, packed, first + start, rows[:0], needed[1:])
+        needed[0] = block_starts[block]
+        accumulate(needed)
+        for at in range(done, end):
+            row = np.uint64(rows[at] - first)
+            starts[at] = needed[row]
+            ends[at + 1] = ends[at] + needed[row + _ONE] - needed[row]
+    return is_whole
 
 
 @leaf_kernel
@@ -228,10 +421,3 @@ def divide(words: Vector, divisor: float) -> None:
     """Replace the bits of each int64, in an array of doubles, by its quotient."""
     for at in range(len(words)):
         words[at] = np.int64(load_word(words, 8 * at)) / divisor
-
-
-@leaf_kernel
-def keep(values: Vector, rows: Vector) -> None:
-    """Move the values of the given rows, which ascend, to the front."""
-    for at in range(len(rows)):
-        values[at] = values[np.uint64(rows[at])]

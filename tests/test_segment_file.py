@@ -9,14 +9,15 @@ import pytest
 from support import AWKWARD_VALUES, random_values
 
 from segments import columns
-from segments.conditions import ALWAYS, Range, Within
+from segments.conditions import Range, Within
 from segments.errors import Error
 from segments.folder_store import FolderStore
 from segments.metadata import SegmentFile, StoredColumn
 from segments.packing import BLOCK_ROWS
 from segments.segment.format import PAGE_ROWS
 from segments.segment.reader import Segment
-from segments.segment.selection import row_ranges
+from segments.segment.selection import Selection
+from segments.segment.sieves import exactly_within
 from segments.segment.spans import Spans
 from segments.segment.writer import SegmentWriter, encode
 from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, MULTI_VALUE, VARCHAR, array_of
@@ -157,21 +158,69 @@ def test_every_damaged_byte_is_noticed(tmp_path):
         assert caught.value.code in ("CorruptSegment", "UnsupportedFormat")
 
 
+def listed(selection, most_rows=1 << 20, most_span=1 << 20):
+    ranges = selection.ranges(most_rows, most_span)
+    return [np.arange(a, b) if picked is None else a + picked for a, b, picked in ranges]
+
+
 def rows_left(store, file, kind, condition):
-    segment, stored = Segment.open(store, file), {"c": StoredColumn(0, "c", kind)}
-    return [
-        row
-        for start, stop, picked in row_ranges(segment, range(file.rows), condition, stored)
-        for row in (range(start, stop) if picked is None else start + picked)
-    ]
+    stored = {"c": StoredColumn(0, "c", kind)}
+    selection = Selection(Segment.open(store, file), range(file.rows))
+    selection.skip_blocks(condition, stored)
+    selection.use_bitmaps(condition, stored, has_sieves=False)
+    return np.concatenate(listed(selection)).tolist()
 
 
 def test_wide_rows_are_read_a_few_at_a_time(tmp_path):
-    wide = columns.from_values([f"{row:0992}" for row in range(1000)], VARCHAR)
-    store, file = written(tmp_path, [(VARCHAR, wide)])
-    stored = {"c": StoredColumn(0, "c", VARCHAR)}
-    found = row_ranges(Segment.open(store, file), range(1000), ALWAYS, stored, max_bytes=400_000)
+    segment = Segment.open(*written(tmp_path, [(BIGINT, pa.array(range(1000)))]))
+    found = Selection(segment, range(1000)).ranges(400, 1000)
     assert list(found) == [(0, 400, None), (400, 800, None), (800, 1000, None)]
+
+
+@pytest.mark.parametrize("bits", [0, 1, 3, 6, 8, 9, 17, 29, 30, 57, 63])
+def test_sieves_leave_just_the_matching_rows(tmp_path, bits):
+    rng, rows = np.random.default_rng(bits), PAGE_ROWS + 2 * BLOCK_ROWS + 77
+    values = rng.integers(0, 2**bits, (2, rows)) * (3 if bits < 50 else 1) - 2 ** max(bits - 1, 0)
+    values[1, : 5 * BLOCK_ROWS].sort()
+    valid = [np.ones(rows, bool), rng.random(rows) < 0.9]
+    typed = [(BIGINT, pa.array(v, mask=~known)) for v, known in zip(values, valid, strict=True)]
+    segment = Segment.open(*written(tmp_path, typed))
+    for _ in range(25):
+        start, stop = sorted(rng.choice([0, 5, BLOCK_ROWS, rows - 99, rows], 2, replace=False))
+        selection, expected = Selection(segment, range(int(start), int(stop))), np.zeros(rows, bool)
+        expected[start:stop] = True
+        for column in rng.integers(0, 2, 3).tolist():
+            ends = np.unique(rng.choice(values[column], rng.choice([2, 2, 4, 40]))).tolist()
+            ends = [None] * int(rng.integers(2)) + ends + [None]
+            spans = tuple(Range(*pair) for pair in zip(ends[::2], ends[1::2], strict=False))
+            sieves = exactly_within(segment, segment.stored(column), Within("c", spans))
+            for sieve in sieves or ():
+                selection.sift(sieve)
+            bounds = ((-(2**63) if s.low is None else s.low, s.high) for s in spans)
+            v = values[column]
+            inside = [(v >= low) & (True if high is None else v <= high) for low, high in bounds]
+            expected &= True if sieves is None else np.any(inside, axis=0) & valid[column]
+        found = listed(selection, *rng.choice([1000, 20_000, 1 << 20], 2).tolist())
+        assert np.array_equal(np.concatenate([[], *found]), np.flatnonzero(expected))
+
+
+def test_a_kept_segment_is_read_again_once_its_file_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr("segments.segment.reader._SETTLED_NS", 0)
+    texts = columns.from_values([f"{row:0200}" for row in range(9000)], VARCHAR)
+    store, file = written(tmp_path, [(VARCHAR, texts)])
+
+    def read(picked=None):
+        [segment] = Segment.open_each(store, [file], keep_bytes=1 << 30)
+        return segment.read(0, VARCHAR, 0, 9000, picked)
+
+    for picked in (np.array([8999]), np.arange(0, 9000, 2000), np.arange(9000)):
+        assert read(picked).equals(texts.take(picked))
+    assert read().equals(texts)
+    whole = (tmp_path / "one.seg").read_bytes()
+    (tmp_path / "new").write_bytes(whole[:99] + bytes([whole[99] ^ 1]) + whole[100:])
+    (tmp_path / "new").replace(tmp_path / "one.seg")
+    with pytest.raises(Error, match="checksum"):
+        read()
 
 
 def test_zone_maps_leave_one_block(tmp_path):

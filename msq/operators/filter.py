@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
@@ -28,8 +28,8 @@ _DENSE_SHARE = 0.3
 _TRIAL_ROWS = 50_000
 
 
-@dataclass(slots=True)
-class _Test:
+@dataclass(slots=True, eq=False)
+class Test:
     predicate: Expr
     names: set[str]
     optional: bool  # A join will drop the same rows later.
@@ -51,12 +51,12 @@ class RowFilter:
         key_filters, fallible = [], []
         for term in conjuncts(predicate):
             if key_filter_of(term):
-                key_filters.append(_Test(term, columns_in(term), True))
+                key_filters.append(Test(term, columns_in(term), True))
             elif can_fail(term):
-                fallible.append(_Test(term, columns_in(term), False))
+                fallible.append(Test(term, columns_in(term), False))
             else:
                 by_columns.setdefault(frozenset(columns_in(term)), []).append(term)
-        self._free = [_Test(conjunction(same), set(on), False) for on, same in by_columns.items()]
+        self._free = [Test(conjunction(same), set(on), False) for on, same in by_columns.items()]
         self._free += key_filters
         self._fallible = fallible  # Last, and in the order written: earlier tests may guard them.
 
@@ -66,20 +66,23 @@ class RowFilter:
 
         return self.apply(read, batch.rows, None)
 
-    def apply(self, read: ColumnReader, rows: int, picked: Vector | None) -> Batch | None:
-        """The output columns of the rows that pass; None if none does."""
+    def apply(
+        self, read: ColumnReader, rows: int, picked: Vector | None, made: Collection[Test] = ()
+    ) -> Batch | None:
+        """The output columns of the rows that pass the tests not yet `made`; None if none does."""
         held: dict[str, pa.Array] = {}
         rows = rows if picked is None else len(picked)
-        tests = [*self._free, *self._fallible]
+        free = [test for test in self.ordered() if test not in made]
+        tests = [*free, *self._fallible]
         passing: Vector | None = None
         for at, test in enumerate(tests):
             held.update((name, read(name, picked)) for name in test.names - held.keys())
-            matches = self._matches(test, Batch(held, rows))
+            matches = self.matches(test, Batch(held, rows))
             test.seen, test.passed = test.seen + rows, test.passed + int(np.count_nonzero(matches))
             passing = matches if passing is None else passing & matches
             count = int(np.count_nonzero(passing))
             # While many rows are left, a test of them all is cheaper than picking those out.
-            if count > rows * _DENSE_SHARE and at + 1 < len(self._free):
+            if count > rows * _DENSE_SHARE and at + 1 < len(free):
                 continue
             if count < rows:
                 kept = np.flatnonzero(passing)
@@ -89,18 +92,31 @@ class RowFilter:
             passing = None
             if not rows:
                 break
-        self._free = _worthwhile(self._free)
         if not rows:
             return None
         return Batch({n: held[n] if n in held else read(n, picked) for n in self._outputs}, rows)
 
-    def _matches(self, test: _Test, batch: Batch) -> Vector:
+    def ordered(self) -> list[Test]:
+        """The tests that may run in any order, and on rows that others drop; the best first."""
+        self._free = _worthwhile(self._free)
+        return self._free
+
+    def has_tests_left(self, made: Collection[Test]) -> bool:
+        return any(test not in made for test in (*self._free, *self._fallible))
+
+    def names_left(self, made: Collection[Test]) -> set[str]:
+        """The columns to read of the rows that have passed those tests."""
+        left = (test.names for test in (*self._free, *self._fallible) if test not in made)
+        return set(self._outputs).union(*left)
+
+    def matches(self, test: Test, batch: Batch) -> Vector:
         evaluator = self._task.evaluator
         if found := key_filter_of(test.predicate):
-            name, key = found
-            keys = self._task.shared.get(name, partial(_key_set, name, self._task))
-            return keys.holds(evaluator.evaluate(key, batch))
+            return self.key_set(found[0]).holds(evaluator.evaluate(found[1], batch))
         return evaluator.matches(test.predicate, batch)
+
+    def key_set(self, name: FilterId) -> KeySet:
+        return self._task.shared.get(name, partial(_key_set, name, self._task))
 
 
 def _key_set(name: FilterId, task: TaskContext) -> KeySet:
@@ -109,7 +125,7 @@ def _key_set(name: FilterId, task: TaskContext) -> KeySet:
     return KeySet(cols.concat(pieces or [pa.nulls(0, source.key.type.arrow)]))
 
 
-def _worthwhile(tests: Sequence[_Test]) -> list[_Test]:
+def _worthwhile(tests: Sequence[Test]) -> list[Test]:
     useful = [
         test
         for test in tests

@@ -1,6 +1,6 @@
 """The inputs that are not an earlier stage's: segments, external files and generated rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 from msq.operators import subcolumns
 from msq.operators.context import TaskContext
 from msq.operators.filter import RowFilter
+from msq.operators.sifting import Sifter
 from msq.plan.nodes import Series
 from msq.plan.physical import FileInput, SegmentInput
 from segments import columns as cols
@@ -16,12 +17,15 @@ from segments.batch import BATCH_ROWS, Batch
 from segments.json.subcolumns import SubColumn
 from segments.kernel import Vector
 from segments.metadata import SEGMENT_PATH, SEGMENT_ROW
+from segments.segment.format import PAGE_ROWS
 from segments.segment.reader import Segment
-from segments.segment.selection import row_ranges
 from segments.types import VARCHAR
 
 _MIN_BATCH_BYTES = 2 << 20
 _MAX_BATCH_BYTES = 64 << 20
+_CACHED_BYTES = 8 << 20  # Narrow rows come in larger batches, which spreads Python's cost.
+_MAX_BATCH_ROWS = 4 * BATCH_ROWS
+_MIN_BATCH_ROWS = 16
 
 
 def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
@@ -42,14 +46,34 @@ def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
             return subcolumns.derive(segment, column, start, stop, picked, task.evaluator)
         return segment.read(column.id, column.type, start, stop, picked)
 
-    for piece, segment in zip(scan.pieces, Segment.open_each(scan.store, scan.pieces), strict=True):
+    sifter = Sifter(row_filter, reads)
+    segments = Segment.open_each(scan.store, scan.pieces, keep_bytes=task.budget // 4)
+    for piece, segment in zip(scan.pieces, segments, strict=True):
         condition, columns = subcolumns.locate(segment, scan.condition, scan.columns)
-        ranges = row_ranges(segment, piece.rows, condition, columns, batch_bytes)
-        ids = (subcolumns.source_of(segment, column)[0] for column in columns.values())
-        for start, stop, picked in segment.prefetching(ranges, ids):
+        for selection, made in sifter.selections(segment, piece.rows, condition, columns):
             task.check_canceled()
-            if batch := row_filter.apply(partial(read, start, stop), stop - start, picked):
-                yield batch
+            names = row_filter.names_left(made)
+            if not names and not row_filter.has_tests_left(made):
+                yield from Batch({}, selection.count).pieces(_MAX_BATCH_ROWS)
+                continue
+            used = (columns[source] for name in names if (source := reads[name].source) in columns)
+            ids = [subcolumns.source_of(segment, column)[0] for column in used]
+            rows, span = _limits([segment.bytes_per_row(each) for each in ids], batch_bytes)
+            # A remote file's ranges are fetched whole, so they must not span unwanted pages.
+            ranges = selection.ranges(rows, span if scan.store.is_local else min(span, PAGE_ROWS))
+            for start, stop, picked in segment.prefetching(ranges, ids):
+                task.check_canceled()
+                if batch := row_filter.apply(
+                    partial(read, start, stop), stop - start, picked, made
+                ):
+                    yield batch
+
+
+def _limits(widths: Sequence[float], batch_bytes: int) -> tuple[int, int]:
+    """The most rows in a batch, and in its range, of which all the text may be decompressed."""
+    row_bytes, text_bytes = max(sum(widths), 8), max(sum(widths) - 8 * len(widths), 1)
+    rows = min(max(_CACHED_BYTES / row_bytes, BATCH_ROWS), _MAX_BATCH_ROWS, batch_bytes / row_bytes)
+    return max(int(rows), _MIN_BATCH_ROWS), max(int(batch_bytes / text_bytes), _MIN_BATCH_ROWS)
 
 
 def scan_files(scan: FileInput, task: TaskContext) -> Iterator[Batch]:

@@ -7,14 +7,13 @@ from typing import TypeAlias
 
 from msgspec import Raw, Struct
 
-from segments.packing import BLOCK_ROWS
+from segments.packing import BLOCK_ROWS, PAGE_BLOCKS
 from segments.types import SqlType
 
 FORMAT_VERSION = 1
 MAGIC = b"MSQS"
 TRAILER = struct.Struct("<QQI4s")  # The footer's size and checksum, the version, the magic.
 
-PAGE_BLOCKS = 16
 PAGE_ROWS = PAGE_BLOCKS * BLOCK_ROWS
 CHUNK_BYTES = 1 << 18
 

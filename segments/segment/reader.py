@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+import os
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
 from typing import Protocol, TypeVar
+from weakref import WeakValueDictionary
 
-import lz4.block
 import msgspec
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from segments import columns as cols
 from segments.conditions import Zones
 from segments.errors import Error
 from segments.kernel import Vector
 from segments.metadata import SegmentFile
-from segments.packing import BLOCK_ROWS, accumulate, highs, keep, unpack, unpack_flags
+from segments.packing import BLOCK_ROWS, accumulate, highs, locate, unpack, unpack_flags
 from segments.remote_file import RemoteFile
 from segments.segment import format as fmt
 from segments.segment.bounds import as_floats, frames_of, zone_bounds
 from segments.segment.extents import extents_of
+from segments.segment.kept import SHELF, Kept
+from segments.segment.pages import Content, Pages
 from segments.segment.writer import SegmentWriter
 from segments.store import Store, corrupt_segment
 from segments.types import BOOLEAN, MULTI_VALUE, NULL, SqlType
@@ -31,15 +32,8 @@ from segments.types import BOOLEAN, MULTI_VALUE, NULL, SqlType
 T = TypeVar("T")
 _OPENED_AHEAD = 8
 _EVERY_ROW = np.empty(0, np.int64)
-_DENSE_SHARE = 0.5  # From here, unpacking every row is quicker than finding the picked ones.
-
-
-class Content(Protocol):
-    """A file's bytes: a mapping of it, or something that reads each range when it is asked."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, span: slice, /) -> Vector: ...
+_SETTLED_NS = 50_000_000  # A file's times are coarse: a younger one could change and keep them.
+_DICTIONARIES: WeakValueDictionary[tuple[int, ...], pa.Array] = WeakValueDictionary()
 
 
 class Located(Protocol):
@@ -50,60 +44,66 @@ class Located(Protocol):
     def size(self) -> int: ...
 
 
-@dataclass
-class _DecodedParts:
-    """What is kept of a segment between reads. The file is not, so that deleting it frees it."""
-
-    footer: fmt.Footer | None = None
-    columns: dict[int, fmt.Stored] = field(default_factory=dict)
-    dictionaries: dict[int, pa.Array] = field(default_factory=dict)  # By offset in the file.
-
-
-@lru_cache(64)
-def _decoded_parts(path: str, footer_checksum: int) -> _DecodedParts:
-    return _DecodedParts()
-
-
 class Segment:
     """Rows are named by a range and, optionally, ascending offsets into it that are `picked`."""
 
-    def __init__(self, content: Content, path: str, remember: bool = False) -> None:
+    def __init__(self, content: Content, path: str, kept: Kept | None = None) -> None:
         self.path = path
-        self._bytes = content
-        footer = self._footer_extent()
-        self._decoded = _decoded_parts(path, footer.checksum) if remember else _DecodedParts()
-        if self._decoded.footer is None:
-            self._decoded.footer = msgspec.msgpack.decode(
-                self._extent(footer).tobytes(), type=fmt.Footer
-            )
-        self._footer = self._decoded.footer
+        self._kept = kept = kept or Kept()
+        self.pages = Pages(content, path, kept)
+        if kept.footer is None:
+            footer = self.pages.extent(self._footer_extent()).tobytes()
+            kept.footer = msgspec.msgpack.decode(footer, type=fmt.Footer)
+            kept.size += 4 * len(footer)  # With its columns, once they are decoded.
+        self._footer = kept.footer
         self.rows = self._footer.rows
         self.column_ids = self._footer.columns.keys()
 
     @staticmethod
     def open(store: Store, file: Located, cached: bool = True) -> Segment:
-        return Segment._of(store.open(file.path, file.size, cached), file.path)
+        return Segment._of(store.open(file.path, file.size, cached), file.path, Kept())
 
     @staticmethod
-    def open_each(store: Store, files: Iterable[Located]) -> Iterator[Segment]:
-        """Opening a remote file asks for its footer, so the next few are opened early."""
-        opened: deque[tuple[Content, str]] = deque()
-        for file in files:
-            opened.append((store.open(file.path, file.size), file.path))
-            if store.is_local or len(opened) > _OPENED_AHEAD:
-                yield Segment._of(*opened.popleft())
-        while opened:
-            yield Segment._of(*opened.popleft())
+    def open_each(store: Store, files: Iterable[Located], keep_bytes: int = 0) -> Iterator[Segment]:
+        """Afterwards, the process keeps up to so many bytes of all the segments that it has read.
 
-    @staticmethod
-    def _of(content: Content, path: str) -> Segment:
+        Opening a remote file asks for its footer, so the next few are opened early.
+        """
+        opened: deque[tuple[Content, str, Kept]] = deque()
+        added = 0
+
+        def next_one() -> Iterator[Segment]:
+            nonlocal added
+            content, path, kept = opened.popleft()
+            before = kept.size
+            yield Segment._of(content, path, kept)
+            if (added := added + kept.size - before) > keep_bytes // 8 > 0:
+                SHELF.trim(keep_bytes)
+                added = 0
+
         try:
-            return Segment(content, path, remember=True)
+            for file in files:
+                kept = _kept_of(store, file, keep_bytes)
+                content = store.open(file.path, file.size) if kept.mapping is None else kept.mapping
+                kept.mapping = content if isinstance(content, np.ndarray) else None
+                opened.append((content, file.path, kept))
+                if store.is_local or len(opened) > _OPENED_AHEAD:
+                    yield from next_one()
+            while opened:
+                yield from next_one()
+        finally:
+            if keep_bytes:
+                SHELF.trim(keep_bytes)
+
+    @staticmethod
+    def _of(content: Content, path: str, kept: Kept) -> Segment:
+        try:
+            return Segment(content, path, kept)
         except Error as error:
             if not isinstance(content, RemoteFile) or error.code == "StorageError":
                 raise
             content.fetch_again(len(content) - fmt.TRAILER.size, len(content))
-        return Segment(content, path, remember=True)
+        return Segment(content, path, kept)
 
     def prefetching(
         self, ranges: Iterable[tuple[int, int, T]], column_ids: Iterable[int]
@@ -115,22 +115,12 @@ class Segment:
                 yield from extents_of(stored.column, rows[0], rows[1])
 
         ids = tuple(column_ids)
-        return self._ahead(ranges, needed)
-
-    def _ahead(
-        self, items: Iterable[T], needed: Callable[[T], Iterable[fmt.Extent]]
-    ) -> Iterable[T]:
-        if not isinstance(self._bytes, RemoteFile):
-            return items
-        return self._bytes.ahead(
-            items, lambda item: ((e.offset, e.offset + e.size) for e in needed(item))
-        )
+        return self.pages.ahead(ranges, needed)
 
     def _footer_extent(self) -> fmt.Extent:
-        end = len(self._bytes) - fmt.TRAILER.size
-        size, checksum, version, magic = fmt.TRAILER.unpack(
-            self._bytes[end : len(self._bytes)].data
-        )
+        content = self.pages.content
+        end = len(content) - fmt.TRAILER.size
+        size, checksum, version, magic = fmt.TRAILER.unpack(content[end : len(content)].data)
         if magic != fmt.MAGIC or size > end:
             raise corrupt_segment(self.path, "it is not a segment file")
         if version != fmt.FORMAT_VERSION:
@@ -141,28 +131,11 @@ class Segment:
             )
         return fmt.Extent(end - size, size, size, checksum)
 
-    def _extent(self, extent: fmt.Extent) -> Vector:
-        data = self._bytes[extent.offset : extent.offset + extent.size]
-        if xxhash.xxh3_64_intdigest(data.data) != extent.checksum:
-            data = self._fetched_again(extent)
-        if extent.size == extent.raw_size:
-            return data
-        return np.frombuffer(lz4.block.decompress(data, extent.raw_size), np.uint8)
-
-    def _fetched_again(self, extent: fmt.Extent) -> Vector:
-        """The fault may be the cache's or the network's, and not the segment's."""
-        if isinstance(self._bytes, RemoteFile):
-            self._bytes.fetch_again(extent.offset, extent.offset + extent.size)
-            data = self._bytes[extent.offset : extent.offset + extent.size]
-            if xxhash.xxh3_64_intdigest(data.data) == extent.checksum:
-                return data
-        raise corrupt_segment(self.path, f"the checksum of the bytes at {extent.offset} is wrong")
-
     def stored(self, column_id: int) -> fmt.Stored | None:
-        if column_id not in self._decoded.columns and column_id in self._footer.columns:
+        if column_id not in self._kept.columns and column_id in self._footer.columns:
             raw = self._footer.columns[column_id]
-            self._decoded.columns[column_id] = msgspec.msgpack.decode(raw, type=fmt.Stored)
-        return self._decoded.columns.get(column_id)
+            self._kept.columns[column_id] = msgspec.msgpack.decode(raw, type=fmt.Stored)
+        return self._kept.columns.get(column_id)
 
     def bytes_per_row(self, column_id: int) -> float:
         """About how much a column takes once it is decoded."""
@@ -211,13 +184,13 @@ class Segment:
             raise corrupt_segment(
                 self.path, f"it has {self.rows} rows, and the log says {file.rows}"
             )
-        if self._bytes[0 : len(fmt.MAGIC)].tobytes() != fmt.MAGIC:
+        if self.pages.content[0 : len(fmt.MAGIC)].tobytes() != fmt.MAGIC:
             raise corrupt_segment(self.path, "it is not a segment file")
-        self._extent(self._footer_extent())
+        self.pages.extent(self._footer_extent())
         rewritten = SegmentWriter(lambda data: None, self.rows)
         for column_id, logged in file.stats.items():
-            for extent in self._ahead(_extents(self.stored(column_id)), lambda each: [each]):
-                self._extent(extent)
+            for extent in self.pages.ahead(_extents(self.stored(column_id)), lambda each: [each]):
+                self.pages.extent(extent)
             rewritten.add(column_id, logged.type, self.read(column_id, logged.type, 0, self.rows))
             found, said = (
                 repr((s.low, s.high, s.nulls)) for s in (rewritten.stats[column_id], logged)
@@ -228,11 +201,19 @@ class Segment:
                 )
 
     def dictionary(self, layout: fmt.Dictionary) -> pa.Array:
-        """The same array each time, so that work on it can be remembered across batches."""
-        known, key = self._decoded.dictionaries, layout.codes.pages[0].offset
-        if key not in known:
-            known[key] = self.texts(layout.values, 0, layout.count, None)
-        return known[key]
+        """The same array each time, and for every segment with the same values, so that work on
+        it can be remembered across batches."""
+        name = "dictionary", layout.codes.pages[0]
+        if name not in self._kept.parts:
+            values = self.texts(layout.values, 0, layout.count, None, may_keep=False)
+            sums = layout.count, *(chunk.checksum for chunk in layout.values.chunks)
+            twin = _DICTIONARIES.setdefault(sums, values)
+            values = twin if twin is values or twin.equals(values) else values
+            if self._kept.room:  # Not of a scratch file, whose dictionaries are in no order.
+                cols.mark_sorted(values)
+            self._kept.parts[name] = values
+            self._kept.size += values.nbytes
+        return self._kept.parts[name]
 
     def _column(
         self, sql_type: SqlType, encoded: fmt.Encoded, start: int, stop: int, picked: Vector | None
@@ -261,42 +242,22 @@ class Segment:
                 return cols.from_text_parts(*parts, valid, kind)
             case fmt.Lists(rows, elements):
                 assert sql_type.element is not None
-                offsets = self._offsets(rows, start, stop)
-                first, last, chosen = int(offsets[0]), int(offsets[-1]), None
-                offsets -= first
-                if picked is not None:
-                    starts, lengths = offsets[picked], offsets[picked + 1] - offsets[picked]
-                    offsets = cols.offsets_from(lengths)
-                    chosen = cols.runs(starts, offsets)
+                if picked is None:
+                    offsets, chosen = self._offsets(rows, start, stop), None
+                    first, last = int(offsets[0]), int(offsets[-1])
+                    offsets -= first
+                else:
+                    starts, offsets = self._located(rows, start, picked)
+                    first, last, chosen = 0, rows.starts[-1], cols.runs(starts, offsets)
                 items = self._column(sql_type.element, elements, first, last, chosen)
                 return cols.from_list_parts(offsets, items, valid)
 
     def _integers(
         self, integers: fmt.Integers, start: int, stop: int, picked: Vector | None, dtype: type
     ) -> Vector:
-        if picked is not None and len(picked) > _DENSE_SHARE * (stop - start):
-            every = self._integers(integers, start, stop, None, dtype)
-            keep(every, picked)
-            return every[: len(picked)]
         out: Vector = np.empty(stop - start if picked is None else len(picked), dtype)
-        self._unpack(integers, start, stop, picked, out)
+        self.pages.run(unpack, integers, start, _EVERY_ROW if picked is None else picked, out)
         return out
-
-    def _unpack(
-        self, integers: fmt.Integers, start: int, stop: int, picked: Vector | None, out: Vector
-    ) -> None:
-        done = 0
-        for page in range(start // fmt.PAGE_ROWS, -(-stop // fmt.PAGE_ROWS)):
-            first = page * fmt.PAGE_ROWS
-            end = min(first + fmt.PAGE_ROWS, stop) - start
-            if picked is None:
-                rows, origin = _EVERY_ROW, start + done - first
-            else:
-                end = len(picked) if start + end == stop else int(picked.searchsorted(end))
-                rows, origin = picked[done:end], start - first
-            if end > done:
-                unpack(*self._page(integers, page), origin, rows, out[done:end])
-            done = end
 
     def _flags(
         self, integers: fmt.Integers, start: int, stop: int, picked: Vector | None
@@ -306,38 +267,52 @@ class Segment:
             flags = self._integers(integers, start, stop, picked, np.int32) != 0
             return pa.py_buffer(np.packbits(flags, bitorder="little"))
         bitmap = np.empty(-(-(stop - start) // 8), np.uint8)
-        for page in range(start // fmt.PAGE_ROWS, -(-stop // fmt.PAGE_ROWS)):
-            unpack_flags(*self._page(integers, page), start - page * fmt.PAGE_ROWS, bitmap)
+        self.pages.run(unpack_flags, integers, start, bitmap)
         return pa.py_buffer(bitmap)
-
-    def _page(self, integers: fmt.Integers, page: int) -> tuple[Vector, Vector]:
-        frames = frames_of(integers)[page * fmt.PAGE_BLOCKS : (page + 1) * fmt.PAGE_BLOCKS]
-        return frames, self._extent(integers.pages[page])
 
     def _offsets(self, rows: fmt.Lengths, start: int, stop: int) -> Vector:
         block, skipped = divmod(start, BLOCK_ROWS)
         offsets = np.empty(1 + stop - start + skipped, np.int64)
         offsets[0] = rows.starts[block]
-        self._unpack(rows.lengths, start - skipped, stop, None, offsets[1:])
+        self.pages.run(unpack, rows.lengths, start - skipped, _EVERY_ROW, offsets[1:])
         accumulate(offsets)
         return offsets[skipped:]
 
-    def texts(self, texts: fmt.Texts, start: int, stop: int, picked: Vector | None) -> pa.Array:
-        offsets = self._offsets(texts.rows, start, stop)
-        first = int(offsets[0]) // fmt.CHUNK_BYTES
-        offsets -= first * fmt.CHUNK_BYTES
-        count = -(-int(offsets[-1]) // fmt.CHUNK_BYTES)
-        needed = np.arange(count)
-        if picked is not None:
-            edges = needed * fmt.CHUNK_BYTES
-            begun = offsets[picked].searchsorted(edges + fmt.CHUNK_BYTES)
-            needed = needed[begun > offsets[picked + 1].searchsorted(edges, "right")]
-        data = np.empty(min(count * fmt.CHUNK_BYTES, texts.rows.starts[-1]), np.uint8)
-        for chunk in self._ahead(needed.tolist(), lambda each: [texts.chunks[first + each]]):
-            piece = self._extent(texts.chunks[first + chunk])
-            data[chunk * fmt.CHUNK_BYTES :][: len(piece)] = piece
-        column = cols.from_text_parts(offsets, data)
-        return column if picked is None else cols.take(column, picked)
+    def _located(self, rows: fmt.Lengths, start: int, picked: Vector) -> tuple[Vector, Vector]:
+        """Where the picked rows start in their stream, and their offsets if put together."""
+        starts, ends = np.empty(len(picked), np.int64), np.empty(len(picked) + 1, np.int64)
+        room = np.empty(BLOCK_ROWS + 1, np.int64)
+        self.pages.run(
+            locate, rows.lengths, np.array(rows.starts), start, picked, room, starts, ends
+        )
+        return starts, ends
+
+    def texts(
+        self, texts: fmt.Texts, start: int, stop: int, picked: Vector | None, may_keep: bool = True
+    ) -> pa.Array:
+        if picked is None:
+            offsets = self._offsets(texts.rows, start, stop)
+            data, origin = self.pages.stream(texts, offsets[:1], offsets[-1:], may_keep)
+            data = data[offsets[0] - origin : offsets[-1] - origin]
+            offsets -= offsets[0]
+            return cols.from_text_parts(offsets, data)
+        starts, ends = self._located(texts.rows, start, picked)
+        data, origin = self.pages.stream(texts, starts, starts + np.diff(ends), may_keep)
+        return cols.from_text_parts(ends, cols.joined(data, starts - origin, ends))
+
+
+def _kept_of(store: Store, file: Located, keep_bytes: int) -> Kept:
+    """A remote file never changes. A local one is watched, as it may be damaged or deleted."""
+    name: tuple[object, ...] = store.locate(file.path), file.size
+    if keep_bytes and store.is_local:
+        try:
+            status = os.stat(store.locate(file.path))
+        except OSError:  # Opening it will say why.
+            return Kept()
+        if abs(time.time_ns() - status.st_ctime_ns) < _SETTLED_NS:
+            return Kept()
+        name += status.st_ino, status.st_size, status.st_ctime_ns
+    return SHELF.get(name, keep_bytes) if keep_bytes else Kept()
 
 
 def _decoded_bytes(encoded: fmt.Encoded, rows: int) -> int:

@@ -42,9 +42,12 @@ from msq.plan.stages import Stages
 from msq.plan.ties import tie_breakers
 from msq.session import Session
 from segments.batch import Batch
+from segments.errors import Error
 from segments.metadata import SegmentFile
 
 T = TypeVar("T")
+
+_MAX_SEGMENTS = 100_000
 
 _MAX_TOP_ROWS = 1 << 18  # A LIMIT up to this is applied by each task, ahead of one last sort.
 
@@ -76,6 +79,9 @@ class Stager:
         shuffle = RangeShuffle(keys, smallest, MAX_SEGMENT_COLUMN_BYTES, expected)
         chunked = self.flow(plan).then(AssignChunks(sink), (*plan.fields, CHUNK))
         output = self._stages.run(chunked, shuffle, plan)
+        if output.rows // sink.rows_per_segment > _MAX_SEGMENTS:
+            message = f"The {output.rows:,} rows would make over {_MAX_SEGMENTS:,} segments."
+            raise Error("TooManyPartitions", f"{message} Raise rowsPerSegment.")
         task_rows = self.sizing.load_task_rows(output.rows)
         parts = segment_partitions(output, keys, sink.rows_per_segment, task_rows)
         if output.tasks and not parts:

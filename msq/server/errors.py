@@ -26,7 +26,13 @@ _KINDS = {
     "UnsupportedFormat": (501, "UNSUPPORTED", "Unsupported operation"),
     "QueryTimeout": (504, "TIMEOUT", "Query timeout"),
     **dict.fromkeys(
-        ("NotEnoughMemory", "NotEnoughTemporaryStorage", "ResourceLimitExceeded"), _OVER_A_LIMIT
+        (
+            "NotEnoughMemory",
+            "NotEnoughTemporaryStorage",
+            "ResourceLimitExceeded",
+            "TooManyPartitions",
+        ),
+        _OVER_A_LIMIT,
     ),
     **dict.fromkeys(
         """InvalidInput NeedsTask QueryNotSupported QueryRuntimeError CannotParseExternalData

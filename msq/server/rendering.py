@@ -16,7 +16,7 @@ from msq.server.records import ResultColumn
 from msq.text_formats import csv_rows, json_cells, lines
 from segments import columns as cols
 from segments.calendar import civil, zone_named
-from segments.json.writing import json_objects, to_json
+from segments.json.writing import joined, json_objects, to_json
 
 Chunk: TypeAlias = bytes | memoryview
 
@@ -78,17 +78,18 @@ class Rendering:
     ) -> Generator[Chunk]:
         is_one_array = self.format in ("object", "array")
         keys = unique_names([c.name for c in columns]) if self.format.startswith("object") else None
-        end = "," if is_one_array else "\n"
 
         def text_of(arrays: Sequence[pa.Array]) -> Chunk:
             if self.format == "csv":
                 return csv_rows(arrays)
             cells = [json_cells(values) for values in arrays]
-            if keys is None:
-                filled = [cols.decoded(values).fill_null("null") for values in cells]
-                return lines(filled, ",", "[", f"]{end}")
-            objects = json_objects(dict(zip(keys, cells, strict=True)), len(cells[0]))
-            return self._finished(lines([objects], "", "", end))
+            if keys is not None:
+                whole = json_objects(dict(zip(keys, cells, strict=True)), len(cells[0]))
+                return self._finished(lines([whole], ""))
+            filled = [cols.decoded(values).fill_null("null") for values in cells]
+            filled[0] = joined("[", filled[0])
+            filled[-1] = joined(filled[-1], "]")
+            return self._finished(lines(filled, ","))
 
         def rows_of(batch: pa.RecordBatch) -> Chunk:
             return text_of(list(map(self._as_in_druid, batch.columns, columns)))
@@ -96,7 +97,7 @@ class Rendering:
         def rows() -> Iterator[Chunk]:
             if self.header and keys is not None:
                 header = dict(zip(keys, map(self._described, columns), strict=True))
-                yield self._finished(msgspec.json.encode(header) + end.encode())
+                yield self._finished(msgspec.json.encode(header) + b"\n")
             elif self.header:
                 yield text_of([pa.array(self._heading(column)) for column in columns])
             yield from map_ahead(rows_of, _sliced(batches))
@@ -112,12 +113,12 @@ class Rendering:
             before = b","
         yield b"]\n" if before == b"," else b"[]\n"
 
-    def _finished(self, text: Chunk) -> Chunk:
-        """pydruid takes a string that ends in a backslash for one that goes on."""
-        if self.format != "object":
-            return text
-        whole = bytes(text)
-        return whole.replace(b"\\\\", b"\\u005c") if b"\\" in whole else whole
+    def _finished(self, json_lines: Chunk) -> Chunk:
+        if self.format.endswith("Lines"):
+            return json_lines
+        text = bytes(json_lines).replace(b"\n", b",")
+        # pydruid takes a string that ends in a backslash for one that goes on.
+        return text.replace(b"\\\\", b"\\u005c") if b"\\" in text else text
 
     def _heading(self, column: ResultColumn) -> list[str]:
         return [column.name, *(self._described(column) or {}).values()]

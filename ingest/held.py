@@ -73,6 +73,9 @@ class _Place:
     first_row: int
     is_remote = False
 
+    def place_of(self, file: File) -> None:
+        return None
+
     def open(self, file: File) -> IO[bytes]:
         raise TypeError("A block has rows, and no bytes.")
 

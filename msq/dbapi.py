@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import datetime
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -20,6 +21,7 @@ paramstyle = "qmark"
 
 Row: TypeAlias = tuple[Any, ...]
 
+_NOT_LISTS = (str, bytes, Mapping, Set)
 _INSERT_OF_ONE_ROW = re.compile(
     r"""(\s*INSERT\s+INTO\s+(?:[\w.]|"[^"?]*")+\s+SELECT\s*\*\s*FROM\s*\(\s*VALUES\s*)
     (\(\s*\?(?:\s*,\s*\?)*\s*\))
@@ -216,6 +218,8 @@ class Cursor:
     def execute(self, operation: str, parameters: Sequence[object] | None = None) -> Self:
         self._check_open()
         self._forget()
+        if isinstance(parameters, list | tuple):
+            parameters = list(map(_bindable, parameters))
         with _translated():
             result = self.connection.db.sql(operation, parameters, self.connection._context)
         report = result.report
@@ -231,10 +235,11 @@ class Cursor:
     def executemany(self, operation: str, seq_of_parameters: Iterable[Sequence[object]]) -> Self:
         """An INSERT of one row of ?s becomes one statement. Otherwise each run commits alone."""
         self._check_open()
-        if insert := _INSERT_OF_ONE_ROW.fullmatch(operation):
+        if insert := _INSERT_OF_ONE_ROW.fullmatch(str(operation)):
             (start, row, end), rows = insert.groups(), list(seq_of_parameters)
             for number, values in enumerate(rows, 1):
-                if isinstance(values, str | bytes | Mapping) or len(values) != row.count("?"):
+                is_list = isinstance(values, Sized) and not isinstance(values, _NOT_LISTS)
+                if not is_list or len(values) != row.count("?"):
                     message = f"Row {number} must be a list with a value for each ?."
                     raise ProgrammingError("InvalidInput", message)
             operation = start + ", ".join([row] * len(rows)) + end
@@ -294,3 +299,10 @@ class Cursor:
             self._result.close()
         self._result = self._rows = self.description = None
         self.rowcount, self.messages = -1, []
+
+
+def _bindable(value: object) -> object:
+    """SQL has no type for bytes or a time of day. They become text, as they do in a file."""
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value.isoformat() if isinstance(value, datetime.time) else value

@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from msq import text_formats
 
-SHOWN_ROWS = 20
 _SHOWN_COLUMNS = 40
 _CELL_WIDTH = 60
+_LONE_CELL_WIDTH = 300
 
 
 def as_text(head: pa.Table, row_count: int) -> str:
     shown = _first_columns(head)
-    lines = text_formats.table_lines(shown.schema, shown.to_batches(), _CELL_WIDTH)
+    lines = text_formats.table_lines(shown.schema, shown.to_batches(), _cell_width(head))
     return b"".join(lines).decode() + _size(head, row_count)
 
 
@@ -23,7 +23,9 @@ def as_html(head: pa.Table, row_count: int) -> str:
     shown = _first_columns(head)
 
     def texts(column: pa.Array) -> list[str]:
-        return [escape(text) for text in text_formats.readable(column, _CELL_WIDTH).to_pylist()]
+        return [
+            escape(text) for text in text_formats.readable(column, _cell_width(head)).to_pylist()
+        ]
 
     names = texts(pa.array(shown.column_names))
     types = [escape(field.metadata[b"sql_type"].decode()) for field in shown.schema]
@@ -40,6 +42,10 @@ def as_html(head: pa.Table, row_count: int) -> str:
     return (
         f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{_size(head, row_count)}</p></div>'
     )
+
+
+def _cell_width(head: pa.Table) -> int:
+    return _CELL_WIDTH if head.num_columns > 1 else _LONE_CELL_WIDTH
 
 
 def _first_columns(head: pa.Table) -> pa.Table:

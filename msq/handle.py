@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 
+from msq.cluster.faults import explained
 from msq.job import Job, in_background
 from msq.report import StageReport
 from msq.result import Result
@@ -47,7 +48,7 @@ class Handle:
 
     def result(self, timeout: float | None = None) -> Result:
         """Wait for the last statement's result. After `timeout` seconds, the script runs on."""
-        if not wait([self._outcome], timeout).done:
+        if not wait([self._outcome], timeout and min(timeout, threading.TIMEOUT_MAX)).done:
             message = f"The statement has not ended in {timeout} s. Wait again, or cancel it."
             raise _StillRunning("StillRunning", message)
         return self._outcome.result()
@@ -60,8 +61,9 @@ class Handle:
 
 
 def started(job: Job, script: Callable[[], Result]) -> Handle:
+    with explained():
+        outcome = in_background(script, "msq-statement")
     _unfinished.add(job)
-    outcome = in_background(script, "msq-statement")
     outcome.add_done_callback(lambda _: _unfinished.discard(job))
     return Handle(job, outcome)
 

@@ -41,6 +41,11 @@ class Job:
         self._canceled = True
         self._wake.set()
 
+    def cancel_unattended(self) -> None:
+        """For when its own thread is busy elsewhere, as in a signal handler."""
+        if running := self._running:
+            running[0].cancel(running[1])
+
     def progress(self) -> tuple[StageReport, ...]:
         if running := self._running:
             stages = running[0].progress(running[1])
@@ -54,11 +59,13 @@ class Job:
 
     def wait(self, future: Future[T]) -> T:
         """Its outcome, unless the job is canceled or runs out of time first."""
-        future.add_done_callback(lambda _, wake=self._wake: wake.set())  # type: ignore[misc]
+        wake = self._wake  # The future must not keep the job.
+        if not future.done():
+            future.add_done_callback(lambda _: wake.set())
         while not future.done():
             left = self._seconds_left()
-            if self._wake.wait(min(left, _PROGRESS_SECONDS) if self._on_progress else left):
-                self._wake.clear()
+            if wake.wait(min(left, _PROGRESS_SECONDS) if self._on_progress else left):
+                wake.clear()
             elif self._on_progress:
                 self._on_progress(self.progress())
         return future.result()
@@ -104,8 +111,8 @@ class Queue:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._running: set[Job] = set()
-        self._waiting: deque[tuple[Job, Future[None]]] = deque()
+        self._running: dict[Job, int] = {}  # With the thread that drives it.
+        self._waiting: deque[tuple[Job, Future[None], int]] = deque()
         self._closed = False
 
     def check_open(self) -> None:
@@ -120,7 +127,7 @@ class Queue:
 
     @contextmanager
     def turn(self, job: Job) -> Iterator[None]:
-        place: tuple[Job, Future[None]] = job, Future()
+        place = job, Future[None](), threading.get_ident()
         try:
             with self._changed:
                 if self._closed:
@@ -131,9 +138,7 @@ class Queue:
             yield
         finally:
             with self._changed:
-                if place[1].done():
-                    self._running.discard(job)
-                elif place in self._waiting:
+                if self._running.pop(job, None) is None and place in self._waiting:
                     self._waiting.remove(place)
                 self._admit()
                 self._changed.notify_all()
@@ -142,14 +147,17 @@ class Queue:
         """Cancel every statement, and wait until they have all ended."""
         with self._changed:
             self._closed = True
-            for job in (*self._running, *(job for job, _ in self._waiting)):
+            for job in (*self._running, *(job for job, _, _ in self._waiting)):
                 job.cancel()
-            self._changed.wait_for(lambda: not self._running)
+            here = threading.get_ident()
+            for job in [job for job, thread in self._running.items() if thread == here]:
+                job.cancel_unattended()
+            self._changed.wait_for(lambda: set(self._running.values()) <= {here})
 
     def _admit(self) -> None:
         while self._waiting and len(self._running) < MAX_STATEMENTS_AT_ONCE:
-            job, admitted = self._waiting.popleft()
-            self._running.add(job)
+            job, admitted, thread = self._waiting.popleft()
+            self._running[job] = thread
             admitted.set_result(None)
 
 

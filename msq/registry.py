@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import re
 import sys
 import threading
@@ -38,7 +39,7 @@ class Registry:
             except (Error, MemoryError):
                 raise
             except Exception as fault:  # A stream runs the program's own code.
-                if isinstance(fault, OSError) and fault.errno:
+                if isinstance(fault, OSError) and fault.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise
                 cause = "; ".join(map(str, fault.args)) or type(fault).__name__
                 raise Error("InvalidInput", f'Cannot register "{name}": {cause}') from fault

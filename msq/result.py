@@ -22,8 +22,11 @@ from segments.errors import Error
 if TYPE_CHECKING:
     import pandas
     import polars
-    from ray.data import Dataset
 
+    from msq.cluster.datasets import Dataset
+
+_SHOWN_ROWS = 20
+_PLAN_ROWS = 1000  # A part of a plan is of little use.
 _PYTHON_ROWS = 4096  # Python's objects are many times the size of Arrow's values.
 
 
@@ -116,15 +119,18 @@ class Result:
 
     def _head(self) -> pa.Table | str:
         """The rows to show, or the words that stand for them."""
-        from msq.display import SHOWN_ROWS
-
         if not self.names:
             written = self.report.rows_written
             return (self.report.message or "Done.") + bool(written) * f" Rows written: {written:,}."
+        shown = (
+            self.row_count
+            if self.names == ("PLAN",) and self.row_count < _PLAN_ROWS
+            else _SHOWN_ROWS
+        )
         batches: list[pa.RecordBatch] = []
         try:
             for run in range(len(self._rows.runs)):
-                if (lacking := SHOWN_ROWS - sum(map(len, batches))) > 0:
+                if (lacking := shown - sum(map(len, batches))) > 0:
                     batches += self._output.record_batches(self._rows.read(run).slice(0, lacking))
         except Error as error:
             return error.message

@@ -75,7 +75,7 @@ def csv_rows(columns: Sequence[pa.Array]) -> memoryview:
     fields = [
         cells(column) if _is_bare(column.type) else _csv_field(cells(column)) for column in columns
     ]
-    return lines([field.fill_null("") for field in fields], ",")
+    return lines(fields, ",")
 
 
 def json_cells(column: pa.Array) -> pa.Array:
@@ -116,7 +116,11 @@ def _iso_times(column: pa.Array) -> pa.Array:
 
 
 def _csv_field(text: pa.Array) -> pa.Array:
-    special = (pc.match_substring(text, character) for character in '",\n\r')
+    offsets, data = cols.text_parts(text)
+    used = data[offsets[0] : offsets[-1]]
+    # One pass over all the bytes costs far less than a search of each value.
+    present = (character for character in '",\n\r' if (used == ord(character)).any())
+    special = (pc.match_substring(text, character) for character in present)
     needs_quotes = reduce(pc.or_, special, pc.equal(pc.binary_length(text), 0))
     if not pc.any(needs_quotes).as_py():
         return text
@@ -137,6 +141,9 @@ def readable(column: pa.Array, width: int | None = None) -> pa.Array:
 def lines(
     fields: Sequence[pa.Array], separator: str, start: str = "", end: str = "\n"
 ) -> memoryview:
-    pieces = [piece for field in fields for piece in (separator, field)]
-    offsets, data = cols.text_parts(joined(start, *pieces[1:], end))
+    """NULL is written as nothing."""
+    between, end, nothing = (pa.scalar(text, _TEXT) for text in (separator, "\n", ""))
+    last = pc.binary_join_element_wise(fields[-1], nothing, end, null_handling="replace")
+    rows = pc.binary_join_element_wise(*fields[:-1], last, between, null_handling="replace")
+    offsets, data = cols.text_parts(rows)
     return data[offsets[0] : offsets[-1]].data

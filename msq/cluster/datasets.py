@@ -19,7 +19,7 @@ from msq.plan.runs import Run, RunFile
 from segments.errors import Error
 
 if TYPE_CHECKING:
-    from ray.data import Dataset
+    from ray.data import Dataset as Dataset
 
 _DATASET_BLOCK_BYTES = 64 << 20
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import requests
 
 PATIENCE = 120
+ENDLESS = "SELECT SUM(SIN(i)) AS n FROM RANGE(30000000000) t(i)"  # Minutes, on a few cores.
 TASKS = "/druid/indexer/v1/task"
 
 

@@ -114,7 +114,7 @@ def _probe(
             matched[probe] = True
         if used is not None:
             used[build] = True
-        if join.kind not in _TESTS_EXISTENCE:
+        if step.gives_pairs and join.kind not in _TESTS_EXISTENCE:
             yield _paired((field.name for field in step.fields), batch, probe, table.rows, build)
 
 

@@ -24,19 +24,25 @@ from msq.plan.physical import (
     HashShuffle,
     RangeShuffle,
 )
-from msq.plan.runs import SAMPLE_POSITION, SAMPLE_WEIGHT, KeySummary, Run, TaskOutput
+from msq.plan.runs import (
+    MAX_LISTED_KEYS,
+    SAMPLE_POSITION,
+    SAMPLE_WEIGHT,
+    KeySummary,
+    Run,
+    TaskOutput,
+)
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch, LazyColumns
 from segments.kernel import Vector
 from segments.keys import hash_rows
+from segments.segment_list import KEY_TYPES
 from segments.sorting import order_by_code
-from segments.types import BIGINT, DATE, TIMESTAMP, VARCHAR, SqlType
 
 _GATHERED_RUN_ROWS = BATCH_ROWS * 3 // 4  # A batch of about the usual size needs no copying.
 _SORTED_RUN_ROWS = BATCH_ROWS * 5 // 2  # Every partition pays for its slice of every run.
 _FEW_RUNS = 48
 _SAMPLES_PER_PARTITION = 4096
-_MAX_LISTED_KEYS = 128
 
 
 def write_runs(
@@ -52,8 +58,7 @@ def write_runs(
             sizes = {name: sum(cols.size_of(p[name]) for p in pieces) for name in pieces[0].columns}
             size = sum(sizes.values())
             if not isinstance(exchange, RangeShuffle):
-                for piece in pieces:
-                    _summarise(piece, exchange.summarised, task, output)
+                _summarise(pieces, exchange.summarised, task, output)
             match exchange:
                 case RangeShuffle():
                     run = _by_key(pieces, size, exchange, task, output)
@@ -129,19 +134,23 @@ def _by_key(
     return _reordered(pieces, order, batch.columns)
 
 
-def _summarise(batch: Batch, keys: Sequence[Expr], task: TaskContext, output: TaskOutput) -> None:
+def _summarise(
+    pieces: Sequence[Batch], keys: Sequence[Expr], task: TaskContext, output: TaskOutput
+) -> None:
     known = output.key_summaries or [KeySummary()] * len(keys)
     output.key_summaries = [
-        summary | _summary(task.evaluator.evaluate(key, batch), key.type)
+        summary | _summary(cols.concat([task.evaluator.evaluate(key, p) for p in pieces]))
+        if key.type in KEY_TYPES
+        else KeySummary(known=False)
         for summary, key in zip(known, keys, strict=True)
     ]
 
 
-def _summary(column: pa.Array, sql_type: SqlType) -> KeySummary:
-    if sql_type not in (BIGINT, DATE, TIMESTAMP, VARCHAR):
-        return KeySummary(known=False)
-    exact = len(column) <= _MAX_LISTED_KEYS
+def _summary(column: pa.Array) -> KeySummary:
+    exact = len(column) <= MAX_LISTED_KEYS
     if not exact:
-        ends = pc.min_max(cols.decoded(column))
-        column = pa.concat_arrays([pa.repeat(end, 1) for end in ends.values()])
+        ends = [pa.repeat(end, 1) for end in pc.min_max(cols.decoded(column)).values()]
+        if pa.types.is_floating(column.type):  # Arrow's maximum passes over NaN.
+            ends.append(column.filter(pc.is_nan(column))[:1])
+        column = pa.concat_arrays(ends)
     return KeySummary(frozenset(cols.to_values(column)) - {None}, exact)

@@ -34,6 +34,11 @@ def condition_of(predicate: Expr, reads: Iterable[Read]) -> Condition:
     return _Translator({read.column.name: read for read in reads}).rows(predicate, True, False)
 
 
+def condition_on(subject: Expr, spans: Ranges, reads: Iterable[Read]) -> Condition:
+    """The same for where an expression's value is in the ranges."""
+    return _Translator({read.column.name: read for read in reads}).within(subject, spans, False)
+
+
 def _value_test(predicate: Expr) -> _ValueTest | None:
     """The predicate as a comparison of one expression with constants, if it is that."""
     match predicate:
@@ -124,9 +129,9 @@ class _Translator:
             spans = EVERYTHING if outside else test.accepted
         else:
             spans = ranges.complement(test.accepted) if outside else ()
-        return self._within(test.subject, spans, counts(test.on_null))
+        return self.within(test.subject, spans, counts(test.on_null))
 
-    def _within(self, subject: Expr, spans: Ranges, null: bool) -> Condition:
+    def within(self, subject: Expr, spans: Ranges, null: bool) -> Condition:
         if not spans and not null:
             return NEVER
         match subject:
@@ -135,7 +140,7 @@ class _Translator:
             case Call(_, (variable, *_)) if is_monotonic(subject):
                 arguments = preimage(subject, spans)
                 if arguments is not None:
-                    return self._within(variable, arguments, null)
+                    return self.within(variable, arguments, null)
         return ALWAYS
 
     def _all_of(self, conditions: list[Condition]) -> Condition:

@@ -34,6 +34,7 @@ from msq.plan.selectivity import (
     pairing_share,
     spread_of,
 )
+from segments.snapshot import Snapshot
 from segments.types import BIGINT, BOOLEAN, DATE, SqlType, Value
 
 _FIXED_BYTES = {"BOOLEAN": 1, "FLOAT": 4, "DATE": 4, "BIGINT": 8, "DOUBLE": 8, "TIMESTAMP": 8}
@@ -172,6 +173,13 @@ def _scanned(scan: Scan) -> Profile:
     widths = [_FIXED_BYTES.get(kind.name, 0) for kind in origin.columns.values()]
     spare = origin.estimated_bytes / max(rows, 1) - sum(widths)
     return Profile(rows, column, max(spare / max(widths.count(0), 1), 4))
+
+
+def estimated_key_rows(table: Snapshot, column: str) -> float:
+    """How many rows hold any one value."""
+    stats = table.stats(column)
+    spread = _source_spread(stats.type, table.rows, stats.distinct, stats.low, stats.high)
+    return table.rows / spread.distinct
 
 
 def _source_spread(

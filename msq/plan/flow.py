@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 from msq.plan.estimates import Estimate
@@ -33,7 +33,10 @@ class Flow:
     table_bytes: int = 0  # Of the broadcast joins among its steps.
 
     def then(self, step: Step, fields: Fields | None = None) -> Flow:
-        extended = tuple(replace(line, steps=(*line.steps, step)) for line in self.pipelines)
+        extended = tuple(
+            Pipeline(line.label, line.input, (*line.steps, step), line.weight)
+            for line in self.pipelines
+        )
         return Flow(extended, self.fields if fields is None else fields, self.table_bytes)
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from msq.functions import can_fail
 from msq.plan.estimates import KEY_FILTER_RATIO, Estimate
-from msq.plan.expr import Call, Literal
+from msq.plan.expr import Call, Literal, columns_in
 from msq.plan.flow import Flow, detached, reading
 from msq.plan.join_lookups import bounds_of, lookups_of
-from msq.plan.nodes import Fields, Join, JoinKey, JoinKind, Plan
+from msq.plan.nodes import Fields, Join, JoinKey, JoinKind, Plan, Values
 from msq.plan.partitions import bucket_bytes, even_spans, split_runs
 from msq.plan.physical import (
     KEY_FILTER,
@@ -26,9 +26,17 @@ from msq.plan.rules import push_filter
 from msq.plan.rules.joins import KEEPS_RIGHT
 from msq.plan.runs import StageOutput
 from msq.plan.stages import Stages
+from segments.batch import Batch
 from segments.types import BIGINT, BOOLEAN, array_of
 
 _DROPS_UNMATCHED_LEFT = (JoinKind.INNER, JoinKind.SEMI, JoinKind.RIGHT)
+_SWAPPED = {
+    JoinKind.INNER: JoinKind.INNER,
+    JoinKind.LEFT: JoinKind.RIGHT,
+    JoinKind.RIGHT: JoinKind.LEFT,
+    JoinKind.FULL: JoinKind.FULL,
+}
+_WITHOUT_RIGHT_ROWS = {JoinKind.RIGHT: JoinKind.INNER, JoinKind.FULL: JoinKind.LEFT}
 _TABLE_BYTES_PER_ROW = 40
 _ALWAYS_BROADCAST_ROWS = 1 << 16
 
@@ -123,8 +131,9 @@ class JoinStager:
             node, probe, build = join, left, right
             probe_bytes = left_bytes[buckets.start : buckets.stop].sum()
             build_bytes = right_bytes[buckets.start : buckets.stop].sum()
-            if join.kind == JoinKind.INNER and build_bytes > 2 * probe_bytes:
-                node = replace(join, left=join.right, right=join.left, keys=_mirrored(join.keys))
+            if join.kind in _SWAPPED and build_bytes > 2 * probe_bytes:
+                keys = _mirrored(join.keys)
+                node = Join(_SWAPPED[join.kind], join.right, join.left, join.condition, keys)
                 probe, build, probe_bytes, build_bytes = right, left, build_bytes, probe_bytes
             portion = build_bytes / max(build.bytes, 1)
             table = Estimate(int(portion * build.rows), int(portion * _table_bytes(build)))
@@ -132,12 +141,26 @@ class JoinStager:
             side = _build_side(node, RunInput.of(build, buckets), parts=parts)
             step = HashJoin(node, side, fields, f"shuffle with stage {build.number}")
             # A hot key's probe rows are shared out, and each share meets all of its build rows.
-            hot = join.kind not in KEEPS_RIGHT and len(buckets) == 1
+            hot = len(buckets) == 1
             shares = split_runs(probe.runs, math.ceil(probe_bytes / fair_share) if hot else 1)
             weight = float(probe_bytes / len(shares) + build_bytes)
+            label, rows = f"read stage {probe.number}", RunInput.of(probe, buckets)
+            if len(shares) > 1 and node.kind in KEEPS_RIGHT:
+                yield Pipeline(label, *_unmatched_build_rows(rows, step), weight)
+                step = replace(step, join=replace(node, kind=_WITHOUT_RIGHT_ROWS[node.kind]))
             for runs in shares:
-                rows = RunInput(runs, probe.fields, buckets, probe.number)
-                yield Pipeline(f"read stage {probe.number}", rows, (step,), weight)
+                yield Pipeline(label, replace(rows, runs=runs), (step,), weight)
+
+
+def _unmatched_build_rows(probe: RunInput, step: HashJoin) -> tuple[RunInput, tuple[HashJoin]]:
+    """Only a task that sees every probe row can tell, but it needs just the columns it tests."""
+    join = step.join
+    tested = columns_in(join.condition, *(key.left for key in join.keys))
+    fields = tuple(field for field in probe.fields if field.name in tested)
+    narrow = replace(join, kind=JoinKind.RIGHT, left=Values(fields, Batch({}, 0)))
+    label = f"{step.label}, unmatched rows only"
+    only = replace(step, join=narrow, label=label, gives_pairs=False)
+    return replace(probe, fields=fields), (only,)
 
 
 def _table_bytes(size: Estimate | StageOutput) -> int:

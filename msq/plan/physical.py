@@ -141,6 +141,7 @@ class HashJoin:
     build: BuildSide
     fields: Fields  # Those of the join that are needed.
     label: str
+    gives_pairs: bool = True  # If not, other tasks give them, and this one only what is unmatched.
 
 
 @dataclass(frozen=True, slots=True)

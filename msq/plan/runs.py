@@ -18,6 +18,7 @@ from segments.types import Value
 SAMPLE_RUN = "#run"
 SAMPLE_POSITION = "#position"
 SAMPLE_WEIGHT = "#weight"
+MAX_LISTED_KEYS = 256  # Of more, only the range is used to prune by.
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from ingest.external import External
 from msq.plan import ranges
-from msq.plan.conditions import condition_of
-from msq.plan.expr import Column, conjuncts
+from msq.plan.conditions import condition_of, condition_on
+from msq.plan.estimates import estimated_key_rows
+from msq.plan.expr import conjuncts
 from msq.plan.flow import Flow, Sizing
 from msq.plan.nodes import Scan, Series, Values
 from msq.plan.physical import (
@@ -21,7 +23,7 @@ from msq.plan.physical import (
     SegmentRows,
     key_filter_of,
 )
-from msq.plan.runs import KeySummary
+from msq.plan.runs import MAX_LISTED_KEYS, KeySummary
 from msq.settings import Settings
 from segments.batch import Batch
 from segments.conditions import ALWAYS, AllOf, Condition, Range, Within
@@ -29,7 +31,7 @@ from segments.metadata import SegmentOutline
 from segments.packing import BLOCK_ROWS
 from segments.snapshot import Snapshot
 
-_MAX_LISTED_KEYS = 256
+_FEW_BLOCKS = 16  # Reading so many takes about as long as starting another task.
 _FILE_TASK_BYTES = 16 << 20  # Parsing is dear, so even a small file is worth sharing out.
 _SEGMENT_COST_ROWS = 1 << 12  # Opening a segment takes as long as reading this many rows.
 
@@ -54,8 +56,9 @@ def scan_flow(
     condition: Condition = ALWAYS
     if settings.use_pruning or settings.use_indexes:
         condition = condition_of(scan.predicate, scan.reads)
-        if by_keys := tuple(_key_conditions(scan, summaries)):
-            condition = AllOf((condition, *by_keys))
+        parts = condition.parts if isinstance(condition, AllOf) else (condition,)
+        if by_keys := [each for each in _key_conditions(scan, summaries) if each != ALWAYS]:
+            condition = AllOf((*parts, *by_keys))
     pruning = condition if settings.use_pruning else ALWAYS
     if isinstance(scan.origin, External):
         log.warnings.update(dict.fromkeys(scan.origin.warnings))
@@ -69,17 +72,16 @@ def scan_flow(
     return _segment_flow(scan, table, kept, condition if settings.use_indexes else ALWAYS, sizing)
 
 
-def _key_conditions(scan: Scan, summaries: Mapping[FilterId, KeySummary]) -> Iterator[Within]:
+def _key_conditions(scan: Scan, summaries: Mapping[FilterId, KeySummary]) -> Iterator[Condition]:
     """What the keys of joins' build sides say about the rows that can match them."""
-    sources = {read.column: read.source for read in scan.reads}
     for name, key in filter(None, map(key_filter_of, conjuncts(scan.predicate))):
-        if isinstance(key, Column) and summaries[name].known:
-            yield Within(sources[key], _ranges_of(summaries[name]))
+        if summaries[name].known:
+            yield condition_on(key, _ranges_of(summaries[name]), scan.reads)
 
 
 def _ranges_of(summary: KeySummary) -> tuple[Range, ...]:
     points = ranges.points(summary.values)
-    if not points or (summary.exact and len(points) <= _MAX_LISTED_KEYS):
+    if not points or (summary.exact and len(points) <= MAX_LISTED_KEYS):
         return points
     return (Range(points[0].low, points[-1].high),)
 
@@ -100,13 +102,30 @@ def _segment_flow(
         table.store, (), columns, scan.reads, scan.fields, scan.predicate, condition
     )
     label = f"scan {table.name}: {len(kept):,} of {table.segment_count:,} segments"
-    shares = _shares(kept, sizing)
+    shares = _shares(kept, sizing, _finds_few_blocks(table, condition))
     return Flow(tuple(Pipeline(label, replace(whole, pieces=part)) for part in shares), scan.fields)
 
 
-def _shares(segments: list[SegmentOutline], sizing: Sizing) -> list[tuple[SegmentRows, ...]]:
-    """Consecutive rows of about equal cost, cut at the edges of blocks."""
-    fixed, unit = (0, 1) if sizing.rows_per_task else (_SEGMENT_COST_ROWS, BLOCK_ROWS)
+def _finds_few_blocks(table: Snapshot, condition: Condition) -> bool:
+    """Whether it asks for a few rare values of the column that segments are sorted by."""
+    layout = table.definition.layout
+    for test in condition.parts if isinstance(condition, AllOf) else (condition,):
+        if not isinstance(test, Within) or test.null or test.column not in table.by_name:
+            continue
+        leads = layout and layout.sort_columns[:1] == (table.by_name[test.column].id,)
+        if leads and all(span.low is not None and span.low == span.high for span in test.ranges):
+            key_rows = estimated_key_rows(table, test.column)
+            return len(test.ranges) * max(key_rows, BLOCK_ROWS) <= _FEW_BLOCKS * BLOCK_ROWS
+    return False
+
+
+def _shares(
+    segments: list[SegmentOutline], sizing: Sizing, keep_whole: bool
+) -> list[tuple[SegmentRows, ...]]:
+    """Consecutive rows of about equal cost, cut at the edges of blocks or of segments."""
+    fixed, unit = _SEGMENT_COST_ROWS, sys.maxsize if keep_whole else BLOCK_ROWS
+    if sizing.rows_per_task:
+        fixed, unit = 0, 1
     cost = sum(segment.rows + fixed for segment in segments)
     count = sizing.scan_tasks(cost)
     shares: list[list[SegmentRows]] = [[]]

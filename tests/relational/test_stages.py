@@ -1,0 +1,73 @@
+"""How joins and scans are cut into tasks, and that the rows are the same however they are cut."""
+
+import math
+import random
+
+import pyarrow as pa
+import pytest
+from relational.oracle import Pair
+from support import rows
+
+import msq
+
+SHUFFLED = {"sqlJoinAlgorithm": "sortMerge", "rowsPerTask": 60}
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    rng = random.Random(0)
+
+    def table(keys):
+        texts = [rng.choice([None, "", f"text {n}"]) for n in range(len(keys))]
+        return pa.table({"id": range(len(keys)), "k": keys, "s": texts})
+
+    with msq.connect(tmp_path_factory.mktemp("stages"), ray="off") as db:
+        pair = Pair(db)
+        hot = [rng.choice([1, 1, None, rng.randrange(30)]) for _ in range(600)]
+        pair.add("hot", table(hot))
+        pair.add("cool", table([1, 1, None, None, *range(20, 40)]))
+        yield pair
+
+
+@pytest.mark.parametrize("kind", ["INNER", "LEFT", "RIGHT", "FULL"])
+@pytest.mark.parametrize("sides", ["hot a {} JOIN cool b", "cool b {} JOIN hot a"])
+@pytest.mark.parametrize("more", ["", "AND a.id % 300 = b.id + 7", "AND a.id < b.id"])
+def test_a_hot_key_is_shared_among_tasks(pair, kind, sides, more):
+    sql = f"SELECT a.id, a.s, b.id, b.s FROM {sides.format(kind)} ON a.k = b.k {more}"
+    pair.check(sql, [{}, SHUFFLED, SHUFFLED | {"memoryLimit": 2000}])
+
+
+@pytest.mark.parametrize("sides", ["hot a FULL JOIN cool b", "cool b FULL JOIN hot a"])
+def test_one_task_finds_the_rows_that_no_share_of_a_hot_key_matches(pair, sides):
+    plan = rows(pair.db, f"EXPLAIN ANALYZE SELECT a.s FROM {sides} ON a.k = b.k", **SHUFFLED)
+    assert any("unmatched rows only" in line for (line,) in plan)
+
+
+@pytest.mark.parametrize(
+    ("condition", "keys", "matches", "segments"),
+    [
+        ("n = x", [3.0, 4.5, 950.0], 2, 2),
+        ("d = x", [-0.0, math.nan], 2, 2),
+        ("d = x", [*(n / 4 for n in range(3200, 3500)), math.nan], 76, 2),
+        ("FLOOR(d) = x", [450.0], 1, 1),
+    ],
+    ids=["integers", "zero and NaN", "a range and NaN", "a function"],
+)
+def test_the_keys_of_a_join_prune_segments(db, condition, keys, matches, segments):
+    double = "CASE WHEN n < 999 THEN CAST(n AS DOUBLE) ELSE CAST('NaN' AS DOUBLE) END"
+    load = f"INSERT INTO t SELECT n, {double} AS d FROM range(1000) n, range(10) copy"
+    db.sql(f"{load} PARTITIONED BY ALL CLUSTERED BY n", context={"rowsPerSegment": 1000})
+    sql = f"SELECT COUNT(*) FROM t JOIN (SELECT x FROM UNNEST(?) AS u(x)) ON {condition}"
+    result = db.sql(sql, [keys])
+    assert result.to_arrow()[0].to_pylist() == [10 * matches]
+    assert result.report.segments_read == segments
+
+
+def test_a_segment_is_not_shared_out_for_a_few_of_its_keys(db):
+    db.sql("INSERT INTO t SELECT n, -n AS m FROM range(300000) n PARTITIONED BY ALL CLUSTERED BY n")
+
+    def tasks(where):
+        return db.sql(f"SELECT COUNT(*) FROM t WHERE {where}").report.stages[0].tasks
+
+    assert tasks("n IN (5, 250000)") == 1
+    assert tasks("m = -5") == tasks("n > 5") == tasks("TRUE")

@@ -1,9 +1,10 @@
-"""Shuffle joins: a join-and-load beside DuckDB, a hot key, and memory as the input grows."""
+"""Shuffles: a join-and-load beside DuckDB, a hot key, and time and memory as the input grows."""
 
 import threading
 from contextlib import contextmanager
 
 import psutil
+import pyarrow.parquet as pq
 from harness import agree, duckdb_in, msq_in, msq_rows, options, parquet, scratch, show, timed, tpch
 
 COLUMNS = """
@@ -17,6 +18,18 @@ TOTALS = """
 """
 SHUFFLE = {"sqlJoinAlgorithm": "sortMerge"}
 GIGABYTE = 10**9
+LIMITED = {"memoryLimit": GIGABYTE}
+GROUPED = """
+    SELECT sum(n), max(total) FROM (
+        SELECT count(*) AS n, sum(l_quantity) AS total FROM {} GROUP BY l_partkey, l_shipdate
+    )
+"""
+ORDERED = "SELECT l_orderkey, l_partkey, l_extendedprice FROM {} ORDER BY 3, 2"
+WINDOWED = """
+    SELECT count(*), max(total) FROM (
+        SELECT sum(l_quantity) OVER (PARTITION BY l_partkey ORDER BY l_shipdate) AS total FROM {}
+    )
+"""
 
 
 def joined(scale, source):
@@ -91,17 +104,44 @@ def peak_memory():
         watcher.join()
 
 
+def growing_work(db, scale):
+    """Each does its work, and gives a count that must equal the rows of lineitem."""
+    lineitem = parquet(tpch(scale) / "lineitem.parquet")
+
+    def count_of(sql):
+        return lambda: msq_rows(db, sql.format(lineitem), **LIMITED)[0][0]
+
+    def ordered():
+        result = db.sql(ORDERED.format(lineitem), context=LIMITED)
+        result.close()
+        return result.report.stages[-1].rows
+
+    return {
+        "Join and load": lambda: load(db, scale, **LIMITED).report.rows_written,
+        "GROUP BY": count_of(GROUPED),
+        "ORDER BY": ordered,
+        "Window": count_of(WINDOWED),
+    }
+
+
 def growth(chosen):
-    show("Scale", "Rows", "Seconds", "Peak of a worker, GB", "Peak shared memory, GB", header=True)
-    for scale in (chosen.large_scale / 10, chosen.large_scale):
+    scales, times, peaks = (chosen.large_scale / 10, chosen.large_scale), {}, {}
+    for scale in scales:
+        rows = pq.read_metadata(tpch(scale) / "lineitem.parquet").num_rows
         with scratch() as folder, msq_in(folder, chosen.ray) as db:
-            load(db, chosen.large_scale / 10, memoryLimit=GIGABYTE)
-            with peak_memory() as peaks:
-                seconds, result = timed(
-                    lambda s=scale: load(db, s, memoryLimit=GIGABYTE), chosen.repeat, warm=False
-                )
-            rows = f"{result.report.rows_written:,}"
-            show(f"{scale:g}", rows, seconds, *(peak / GIGABYTE for peak in peaks.values()))
+            warm_ups = growing_work(db, scales[0])
+            for name, work in growing_work(db, scale).items():
+                warm_ups[name]()
+                with peak_memory() as peaks[name]:
+                    seconds, count = timed(work, chosen.repeat, warm=False)
+                agree(name, [(count,)], [(rows,)])
+                times.setdefault(name, []).append(seconds)
+    at_scales = (f"Scale {scale:g}, s" for scale in scales)
+    memory = ("Peak of a worker, GB", "Peak shared memory, GB")
+    show("Work", *at_scales, "Time for ten times the rows", *memory, header=True)
+    for name, (small, large) in times.items():
+        sizes = (peak / GIGABYTE for peak in peaks[name].values())
+        show(name, small, large, f"{large / small:.1f}x", *sizes)
 
 
 def main():

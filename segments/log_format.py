@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -13,12 +13,18 @@ import xxhash
 
 from segments.errors import Error
 from segments.metadata import Definition, Entry
+from segments.soundness import check_definition, check_entry, check_time, require
+from segments.types import SqlType
 
 FORMAT_VERSION = 1
 _MAGIC = b"MSQLOG"
 _HEADER = struct.Struct("<6sHQ")  # Magic, format version, checksum of the rest.
 _LENGTH = struct.Struct("<Q")
 _Head = TypeVar("_Head")
+_UNDECODABLE = (
+    *(msgspec.DecodeError, pa.ArrowException, struct.error),
+    *(OSError, RecursionError, StopIteration, ValueError),
+)
 _REMEDIES = {
     "checkpoint": "Delete it: the commits hold all that it does.",
     "rejects": "Delete it: no table depends on it.",
@@ -76,17 +82,37 @@ class _CommitStart(msgspec.Struct):
 
 
 def encode_commit(commit: Commit) -> bytes:
+    _check_commit(commit)  # One that no reader accepts would close the table for good.
     return _framed(msgspec.msgpack.encode(commit))
 
 
 def decode_commit(content: bytes, where: str) -> Commit:
     with _body(content, where) as body:
-        return msgspec.msgpack.decode(body, type=Commit)
+        commit = msgspec.msgpack.decode(body, type=Commit)
+        _check_commit(commit)
+        return commit
 
 
 def decode_summary(content: bytes, where: str) -> Summary:
     with _body(content, where) as body:
-        return msgspec.msgpack.decode(body, type=_CommitStart).summary
+        summary = msgspec.msgpack.decode(body, type=_CommitStart).summary
+        _check_summary(summary)
+        return summary
+
+
+def _check_commit(commit: Commit) -> None:
+    _check_summary(commit.summary)
+    for entry in commit.added:
+        check_entry(entry)
+    if commit.definition:
+        check_definition(commit.definition)
+    require(not commit.fence or 0 < commit.fence.oldest <= commit.summary.version, "fence")
+
+
+def _check_summary(summary: Summary) -> None:
+    check_time(summary.time, summary.started)
+    counts = summary.rows_added, summary.rows_removed, summary.segments_added
+    require(max(*counts, summary.segments_removed, summary.version) < 2**63, "count")
 
 
 def encode_with_rows(head: msgspec.Struct, rows: pa.RecordBatch) -> bytes:
@@ -98,11 +124,20 @@ def encode_with_rows(head: msgspec.Struct, rows: pa.RecordBatch) -> bytes:
     return _framed(b"".join([_LENGTH.pack(len(encoded)), encoded, stream.getvalue()]))
 
 
-def decode_with_rows(content: bytes, where: str, kind: type[_Head]) -> tuple[_Head, pa.RecordBatch]:
+def decode_with_rows(
+    content: bytes, where: str, kind: type[_Head], required: Mapping[str, SqlType] = {}
+) -> tuple[_Head, pa.RecordBatch]:
     with _body(content, where) as body:
         end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
         head = msgspec.msgpack.decode(body[_LENGTH.size : end], type=kind)
-        return head, pa.ipc.open_stream(pa.py_buffer(body[end:])).read_next_batch()
+        rows = pa.ipc.open_stream(pa.py_buffer(body[end:])).read_next_batch()
+        rows.validate(full=True)
+        found = dict(zip(rows.schema.names, rows.schema.types, strict=True))
+        require(all(found.get(name) == required[name].arrow for name in required), "columns")
+        if isinstance(head, Checkpoint):
+            check_definition(head.definition)
+            require(0 < head.oldest <= head.version, "oldest version")
+        return head, rows
 
 
 def damaged(where: str, fault: str) -> Error:
@@ -128,7 +163,13 @@ def _body(content: bytes, where: str) -> Iterator[memoryview]:
     body = memoryview(content)[_HEADER.size :]
     if version == 0 or xxhash.xxh3_64_intdigest(body) != checksum:
         raise damaged(where, "fails its checksum")
-    try:
+    with decoding(where):
         yield body
-    except (msgspec.DecodeError, pa.ArrowException, struct.error, OSError, StopIteration) as error:
+
+
+@contextmanager
+def decoding(where: str) -> Iterator[None]:
+    try:
+        yield
+    except _UNDECODABLE as error:
         raise damaged(where, f"cannot be decoded ({error})") from error

@@ -28,6 +28,12 @@ def wider(held: SqlType, written: SqlType) -> SqlType | None:
     return None
 
 
+def can_hold(held: SqlType, written: SqlType) -> bool:
+    """Whether `extended` can lead a column from the type that a segment has to this one."""
+    is_text = written in (VARCHAR, MULTI_VALUE)
+    return wider(held, written) == held or (held == _TEXT_ARRAY and is_text)
+
+
 def with_ids(definition: Definition, types: Mapping[str, SqlType]) -> list[StoredColumn]:
     """The columns to write. A new column's id follows from its name, so that statements which
     add columns at the same time agree without meeting."""

@@ -14,8 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from segments import columns
+from segments.errors import Error
 from segments.kernel import Vector
+from segments.log_format import decoding
 from segments.metadata import Entry, SegmentFile, SegmentOutline, StoredColumn
+from segments.soundness import check_entry, check_outline, require
 from segments.types import (
     BIGINT,
     BOOLEAN,
@@ -30,7 +33,7 @@ from segments.types import (
 )
 
 _ENTRY = "entry"
-_Decoded = TypeVar("_Decoded")
+_Decoded = TypeVar("_Decoded", Entry, "_OutlinedEntry")
 KEY_TYPES = frozenset({BOOLEAN, BIGINT, FLOAT, DOUBLE, VARCHAR, TIMESTAMP, DATE})
 
 
@@ -41,9 +44,15 @@ class Fact:
     name: str
     type: SqlType
     of: Callable[[SegmentFile], Value]
+    may_be_unknown: bool = False
 
     def column(self, entries: Iterable[Entry]) -> pa.Array:
-        return columns.from_values([self.of(entry.file) for entry in entries], self.type)
+        values = [self.of(entry.file) for entry in entries]
+        try:
+            return columns.from_values(values, self.type)
+        except (pa.ArrowException, OverflowError) as fault:
+            message = f'The table\'s log has a wrong "{self.name}". Restore it from a backup.'
+            raise Error("CorruptTable", message) from fault
 
 
 def _shared_key_columns(file: SegmentFile) -> int:
@@ -100,7 +109,8 @@ class ColumnFacts:
             return None if at < 0 else values[at]
 
         def fact(name: str, fact_type: SqlType, of: Callable[[SegmentFile], Value]) -> Fact:
-            return Fact(f"{name} {id} {column.type.name}", fact_type, of)
+            may_be_unknown = name not in ("nulls", "key_position")
+            return Fact(f"{name} {id} {column.type.name}", fact_type, of, may_be_unknown)
 
         held = kind if ordered else BOOLEAN
         return ColumnFacts(
@@ -129,11 +139,14 @@ class _OutlinedEntry(msgspec.Struct, gc=False):
 class Packed:
     """The segments of a checkpoint. An entry is decoded only when it is asked for."""
 
-    def __init__(self, batch: pa.RecordBatch) -> None:
+    def __init__(self, batch: pa.RecordBatch, where: str = "") -> None:
+        self._where = where
         self._columns: dict[str, pa.Array] = dict(
             zip(batch.schema.names, batch.columns, strict=True)
         )
         self.count: int = batch.num_rows
+        with decoding(where):
+            require(_ENTRY in self._columns and self.encoded.type == pa.large_binary(), "entries")
 
     @property
     def encoded(self) -> pa.Array:
@@ -143,12 +156,23 @@ class Packed:
         offsets, data = columns.text_parts(self.encoded)
         view, decode = data.data, msgspec.msgpack.Decoder(kind).decode
         spans = zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), strict=True)
-        return [decode(view[start:stop]) for start, stop in spans]
+        with decoding(self._where):
+            entries = [decode(view[start:stop]) for start, stop in spans]
+            for entry in entries:
+                if isinstance(entry, Entry):
+                    check_entry(entry)
+                else:
+                    check_outline(entry.file)
+        return entries
 
     def column(self, fact: Fact) -> pa.Array:
         if fact.name not in self._columns:
             self._columns[fact.name] = fact.column(self._all_entries)
-        return self._columns[fact.name]
+        column = self._columns[fact.name]
+        with decoding(self._where):
+            is_whole = fact.may_be_unknown or not column.null_count
+            require(column.type == fact.type.arrow and is_whole, fact.name)
+        return column
 
     @cached_property
     def _all_entries(self) -> list[Entry]:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 import pyarrow as pa
 
+from ingest import bad_rows
 from msq.session import Runner, Session
 from segments import columns, leases, log_format
 from segments.batch import Batch
@@ -96,7 +97,7 @@ def _read(store: Store, path: str) -> tuple[Origin, pa.RecordBatch] | None:
     content = store.read(path)
     if content is None:
         return None
-    return log_format.decode_with_rows(content, store.locate(path), Origin)
+    return log_format.decode_with_rows(content, store.locate(path), Origin, bad_rows.COLUMNS)
 
 
 def _has_succeeded(origin: Origin, warehouse: Warehouse) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,8 @@ class Kept:
     mapping: Vector | None = None
     footer: fmt.Footer | None = None
     columns: dict[int, fmt.Stored] = field(default_factory=dict)
+    unchecked: dict[fmt.Extent, Callable[[Vector], None]] = field(default_factory=dict)
+    owners: dict[int, int] = field(default_factory=dict)  # The column of each extent, by offset.
     parts: dict[Hashable, Any] = field(default_factory=dict)
     _mapped: set[int] = field(default_factory=set)
 

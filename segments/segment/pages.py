@@ -16,6 +16,8 @@ from segments.remote_file import RemoteFile
 from segments.segment import format as fmt
 from segments.segment.bounds import frames_of
 from segments.segment.kept import Kept
+from segments.segment.soundness import decoding
+from segments.soundness import require
 from segments.store import corrupt_segment
 
 T = TypeVar("T")
@@ -57,9 +59,16 @@ class Pages:
             data = self._fetched_again(extent)
         if self._kept.mapping is not None:
             self._kept.note_mapped(extent)
-        if extent.size == extent.raw_size:
-            return data
-        return np.frombuffer(lz4.block.decompress(data, extent.raw_size), np.uint8)
+        check = self._kept.unchecked.get(extent)
+        if extent.size != extent.raw_size or check:
+            with decoding(self._path):
+                if extent.size != extent.raw_size:
+                    data = np.frombuffer(lz4.block.decompress(data, extent.raw_size), np.uint8)
+                    require(len(data) == extent.raw_size, "size of an extent")
+                if check:
+                    check(data)
+                    self._kept.unchecked.pop(extent, None)
+        return data
 
     def _fetched_again(self, extent: fmt.Extent) -> Vector:
         """The fault may be the cache's or the network's, and not the segment's."""

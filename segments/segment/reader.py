@@ -20,12 +20,15 @@ from segments.kernel import Vector
 from segments.metadata import SegmentFile
 from segments.packing import BLOCK_ROWS, accumulate, highs, locate, unpack, unpack_flags
 from segments.remote_file import RemoteFile
+from segments.schema import can_hold
 from segments.segment import format as fmt
 from segments.segment.bounds import as_floats, frames_of, zone_bounds
 from segments.segment.extents import extents_of
 from segments.segment.kept import SHELF, Kept
 from segments.segment.pages import Content, Pages
+from segments.segment.soundness import ColumnLayout, decoding
 from segments.segment.writer import SegmentWriter
+from segments.soundness import MAX_ROWS, require
 from segments.store import Store, corrupt_segment
 from segments.types import BOOLEAN, MULTI_VALUE, NULL, SqlType
 
@@ -49,11 +52,13 @@ class Segment:
 
     def __init__(self, content: Content, path: str, kept: Kept | None = None) -> None:
         self.path = path
+        self._is_scratch = kept is None  # Written by this statement, and so trusted.
         self._kept = kept = kept or Kept()
         self.pages = Pages(content, path, kept)
         if kept.footer is None:
             footer = self.pages.extent(self._footer_extent()).tobytes()
-            kept.footer = msgspec.msgpack.decode(footer, type=fmt.Footer)
+            with decoding(path):
+                kept.footer = msgspec.msgpack.decode(footer, type=fmt.Footer)
             kept.size += 4 * len(footer)  # With its columns, once they are decoded.
         self._footer = kept.footer
         self.rows = self._footer.rows
@@ -120,6 +125,8 @@ class Segment:
     def _footer_extent(self) -> fmt.Extent:
         content = self.pages.content
         end = len(content) - fmt.TRAILER.size
+        if end < 0:
+            raise corrupt_segment(self.path, "it is too short")
         size, checksum, version, magic = fmt.TRAILER.unpack(content[end : len(content)].data)
         if magic != fmt.MAGIC or size > end:
             raise corrupt_segment(self.path, "it is not a segment file")
@@ -133,9 +140,30 @@ class Segment:
 
     def stored(self, column_id: int) -> fmt.Stored | None:
         if column_id not in self._kept.columns and column_id in self._footer.columns:
-            raw = self._footer.columns[column_id]
-            self._kept.columns[column_id] = msgspec.msgpack.decode(raw, type=fmt.Stored)
+            with decoding(self.path):
+                stored = msgspec.msgpack.decode(self._footer.columns[column_id], type=fmt.Stored)
+                if not self._is_scratch:
+                    self._check(column_id, stored)
+            self._kept.columns[column_id] = stored
         return self._kept.columns.get(column_id)
+
+    def _check(self, column_id: int, stored: fmt.Stored) -> None:
+        layout = ColumnLayout(stored, self.rows, len(self.pages.content))
+        for extent, check in layout.extents.items():
+            owner = self._kept.owners.setdefault(extent.offset, column_id)
+            require(owner == column_id, "list of extents")
+            if check:
+                self._kept.unchecked[extent] = check
+
+    def _stored_as(self, column_id: int, sql_type: SqlType | None) -> fmt.Stored | None:
+        stored = self.stored(column_id)
+        if stored and sql_type and stored.type != sql_type and not can_hold(sql_type, stored.type):
+            raise corrupt_segment(self.path, f"a column of {sql_type} holds {stored.type}")
+        return stored
+
+    def require_rows(self, count: int) -> None:
+        if not count <= self.rows <= MAX_ROWS:
+            raise corrupt_segment(self.path, f"it has {self.rows} rows, and the log says otherwise")
 
     def bytes_per_row(self, column_id: int) -> float:
         """About how much a column takes once it is decoded."""
@@ -151,7 +179,7 @@ class Segment:
         picked: Vector | None = None,
     ) -> pa.Array:
         """The column as stored, or as the table's type, which may be wider."""
-        stored = self.stored(column_id)
+        stored = self._stored_as(column_id, sql_type)
         if stored is None:
             return pa.nulls(
                 stop - start if picked is None else len(picked), (sql_type or NULL).arrow
@@ -161,7 +189,7 @@ class Segment:
 
     def zones(self, column_id: int, sql_type: SqlType) -> Zones | None:
         """What is known of the column in each block."""
-        stored, blocks = self.stored(column_id), -(-self.rows // BLOCK_ROWS)
+        stored, blocks = self._stored_as(column_id, sql_type), -(-self.rows // BLOCK_ROWS)
         every, none = np.ones(blocks, bool), np.zeros(blocks, bool)
         kind = (sql_type.element if sql_type == MULTI_VALUE else None) or sql_type
         unknown = pa.nulls(blocks, kind.arrow)

@@ -17,6 +17,8 @@ from segments.pruning import might_match
 from segments.segment import format as fmt
 from segments.segment.reader import Segment
 from segments.segment.sieves import Sieve, code_spans
+from segments.segment.soundness import decoding
+from segments.soundness import require
 from segments.types import MULTI_VALUE
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ class Selection:
     """Starts as a range of rows, and only loses some."""
 
     def __init__(self, segment: Segment, rows: range) -> None:
+        segment.require_rows(rows.stop)
         self._segment, self._rows = segment, rows
         self.count = len(rows)
         self._first = rows.start // BLOCK_ROWS
@@ -179,4 +182,9 @@ def _indexed_rows(
     picked = np.array(codes) - codes[0]
     serialised = segment.texts(layout.bitmaps, codes[0], codes[-1] + 1, picked)
     bitmaps = serialised.view("large_binary").to_pylist()
-    return BitMap().union(*map(BitMap.deserialize, bitmaps)) if all(bitmaps) else None
+    if not all(bitmaps):
+        return None
+    with decoding(segment.path):
+        rows = BitMap().union(*map(BitMap.deserialize, bitmaps))
+        require(rows and rows.max() < segment.rows, "bitmap")
+    return rows

@@ -14,7 +14,7 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: [s3:ListBucket, s3:GetBucketLocation]
+            Action: [s3:ListBucket, s3:ListBucketMultipartUploads]
             Resource: {Fn::Sub: "arn:aws:s3:::${Bucket}"}
           - Effect: Allow
             Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]

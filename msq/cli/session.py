@@ -36,9 +36,10 @@ def run_script(
     ):
         for result in db.run_script(script, progress=display.show):
             display.end(result.report.stages)
-            if result.names:
-                rows.writelines(_lines(result, output_format, max_rows))
-                rows.flush()
+            with result:  # Its scratch files go before the next statement runs.
+                if result.names:
+                    rows.writelines(_lines(result, output_format, max_rows))
+                    rows.flush()
             if max_rows is not None and result.row_count > max_rows:
                 print(
                     rf"Showing {counted(max_rows, 'row')}. \rows all shows every one.",

@@ -273,13 +273,16 @@ def take_or_null(column: pa.Array, rows: Vector) -> pa.Array:
 def take_coded(column: pa.Array, rows: pa.Array) -> pa.Array:
     """The rows that a column of integers names, with NULL for its NULLs."""
     is_list = isinstance(column, pa.LargeListArray)
-    if not (is_list or is_text(column)) or len(rows) - rows.null_count < _MIN_KERNEL_ROWS:
+    has_runs = is_list or is_text(column)
+    is_mixed = 0 < column.null_count < len(column)
+    if not (has_runs or is_mixed) or len(rows) - rows.null_count < _MIN_KERNEL_ROWS:
         return pc.take(column, rows, boundscheck=False)
     valid = validity(rows)
     if column.null_count:
-        flags = [None, column.buffers()[0]]
-        known = pa.Array.from_buffers(pa.bool_(), len(column), flags, offset=column.offset)
-        valid = truth(pc.take(known, rows, boundscheck=False))
+        known = pc.take(column.is_valid(), rows, boundscheck=False)
+        if not has_runs:
+            return _take_with_nulls(column, rows, known)
+        valid = truth(known)
     starts, ends = np.empty(len(rows), np.int64), np.empty(len(rows) + 1, np.int64)
     wanted = _EVERY_ROW if valid is None else read_only(valid)
     longest = _place(offsets_of(column), numbers(rows), wanted, starts, ends)
@@ -294,6 +297,18 @@ def take_coded(column: pa.Array, rows: pa.Array) -> pa.Array:
     longest = _place_runs(offsets_of(elements), starts, ends, byte_ends, offsets)
     data = joined(text_parts(elements)[1], starts, byte_ends, longest)
     return from_list_parts(ends, from_text_parts(offsets[:-8], data, kind=elements.type), valid)
+
+
+def _take_with_nulls(column: pa.Array, rows: pa.Array, known: pa.Array) -> pa.Array:
+    """Arrow would branch on each row's NULL flag, which takes several times as long."""
+    if is_dictionary(column):
+        codes = _take_with_nulls(column.indices, rows, known)
+        return pa.DictionaryArray.from_arrays(codes, column.dictionary, safe=False)
+    kind, data = column.type, column.buffers()[1]
+    every = pa.Array.from_buffers(kind, len(column), [None, data], offset=column.offset)
+    valid = truth(known) if known.null_count else known.buffers()[1]
+    taken = pc.take(every, rows, boundscheck=False).buffers()[1]
+    return pa.Array.from_buffers(kind, len(rows), [_bitmap(valid), taken])
 
 
 def joined(data: Vector, starts: Vector, ends: Vector, longest: float = math.inf) -> Vector:

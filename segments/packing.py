@@ -57,6 +57,33 @@ def pack(values: Vector, pages: Vector) -> tuple[Vector, Vector, Vector]:
     return frames[:blocks], packed[: pages[-1, 1]].copy(), pages
 
 
+def filled(values: Vector, valid: Vector, spans: Vector, block_rows: int = BLOCK_ROWS) -> Vector:
+    """NULL rows repeat a value of their block, or else of their span, and so widen no frame.
+
+    A span is a row of a start and a stop, and must hold a value. Other rows become zero.
+    """
+    bits = read_only(values.view(f"u{values.itemsize}"))
+    out = np.zeros_like(bits)
+    _fill(bits, read_only(valid), spans, block_rows, out)
+    return read_only(out.view(values.dtype))
+
+
+@leaf_kernel
+def _fill(values: Vector, valid: Vector, spans: Vector, block_rows: int, out: Vector) -> None:
+    for span in range(len(spans)):
+        found, end = spans[span, 0], spans[span, 1]
+        filler = values[found]
+        for start in range(spans[span, 0], end, block_rows):
+            found, stop = max(found, start), min(start + block_rows, end)
+            while found < end and not valid[found]:
+                found += 1
+            filler = values[found] if found < end else filler
+            part, known, result = values[start:stop], valid[start:stop], out[start:stop]
+            for row in range(len(part)):
+                value = part[row]
+                result[row] = value if known[row] else filler
+
+
 def highs(frames: Vector) -> Vector:
     tops: Vector = frames[:, 0] + frames[:, 1] * frames[:, 2]
     return tops

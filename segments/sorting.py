@@ -1,17 +1,15 @@
 """Sorting by any columns: keys and row numbers are packed into uint64s for NumPy's SIMD sort."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.kernel import Vector, inline_kernel, leaf_kernel, load_word, prefetch, swap_bytes
+from segments.kernel import Vector, leaf_kernel
 from segments.keys import integers_of, spelled
-from segments.packing import reduced
-
-_FEW = 32
-_CACHED_ROWS = 2048
+from segments.packing import filled, reduced
+from segments.text_order import ranks_within, text_ranks
 
 
 def sort_order(
@@ -21,44 +19,113 @@ def sort_order(
     nulls_first: Sequence[bool] | None = None,
 ) -> Vector:
     """The row numbers in sorted order. Equal rows keep their order."""
-    digits = (
-        digit
-        for at, column in enumerate(columns if rows > 1 else ())
-        for digit in _digits(
-            column, bool(descending and descending[at]), not nulls_first or nulls_first[at]
+    if rows < 2:
+        return np.arange(rows)
+    sort = _Sort(rows)
+    for at, column in enumerate(columns):
+        if column.null_count < len(column) and sort.has_ties():
+            sort.by(column, bool(descending and descending[at]), not nulls_first or nulls_first[at])
+    return sort.finish()
+
+
+class _Sort:
+    """A pass sorts by as many bits of the keys as fit in a word. The next one takes only the rows
+    that tied, and starts their words with the number of their tie."""
+
+    def __init__(self, rows: int) -> None:
+        self._order: Vector | None = None
+        self._places: Vector | None = None  # In the order, of the rows that still tie.
+        self._rows: Vector | None = None  # Those rows. None is every row, as they came.
+        self._words = np.zeros(rows, np.uint64)
+        self._bits = 0  # In use in each word.
+        self._is_sorted = True
+
+    def has_ties(self) -> bool:
+        if not self._room:
+            self._keep_ties()
+        return len(self._words) > 0
+
+    def by(self, column: pa.Array, descending: bool, nulls_first: bool) -> None:
+        valid = cols.validity(column)
+        if valid is not None:
+            self._append((valid if nulls_first else ~valid).astype(np.uint64), 1)
+        if cols.is_text(column):
+            return self._by_text(column if valid is None else column.fill_null(""), descending)
+        values = _ordered_integers(column)
+        digit, top = reduced(
+            values
+            if valid is None
+            else filled(values, valid, np.array([[0, len(values)]]), len(values))
         )
-        if digit[1]
-    )
-    digit = next(digits, None)
-    order: Vector | None = None
-    places: Vector | None = None
-    words = np.zeros(rows, np.uint64)
-    # A pass sorts by as many bits as fit in a word. The next one takes only the rows that tied,
-    # at their `places` in the order, and starts their words with the number of their tie.
-    while digit is not None and len(words):
-        subset = None if order is None else order[places]
-        row_bits = (len(words) - 1).bit_length()
-        room = 64 - row_bits - int(words[-1]).bit_length()
-        while digit is not None and room:
-            values, bits = digit
-            taken = min(bits, room)
-            _append_bits(words, values if subset is None else values[subset], bits - taken, taken)
-            digit, room = (
-                (values, bits - taken) if taken < bits else next(digits, None),
-                room - taken,
-            )
-        _append_bits(words, np.arange(len(words), dtype=np.uint64), 0, row_bits)
-        words.sort()
+        return self._append(np.uint64(top) - digit if descending else digit, top.bit_length())
+
+    def finish(self) -> Vector:
+        if not self._is_sorted:
+            self._pass()
+        return np.arange(len(self._words)) if self._order is None else self._order
+
+    @property
+    def _row_bits(self) -> int:
+        return (len(self._words) - 1).bit_length()
+
+    @property
+    def _room(self) -> int:
+        return 64 - self._row_bits - self._bits
+
+    def _append(self, values: Vector, bits: int) -> None:
+        while bits and self.has_ties():
+            taken = min(bits, self._room)
+            bits -= taken
+            _append_bits(self._words, self._of_tied(values), bits, taken)
+            self._bits, self._is_sorted = self._bits + taken, False
+
+    def _of_tied(self, values: Vector) -> Vector:
+        return values if self._rows is None else values[self._rows]
+
+    def _by_text(self, column: pa.Array, descending: bool) -> None:
+        """Ranking is dear, so it is done only within the ties that the keys before have left."""
+        if not self._is_sorted:
+            self._keep_ties()
+        if not (count := len(self._words)):
+            return
+        edges = np.concatenate(
+            [[0], np.flatnonzero(self._words[1:] != self._words[:-1]) + 1, [count]]
+        )
+        rows = (np.arange(count) if self._rows is None else self._rows).astype(np.uint32)
+        ranked = self._of_tied(ranks_within(*cols.text_parts(column), rows, edges))
+        if descending:
+            ranked = np.repeat(edges[:-1] + edges[1:] - 1, np.diff(edges)) - ranked
+        self._words, self._bits, self._is_sorted = ranked.view(np.uint64), self._row_bits, False
+
+    def _pass(self) -> None:
+        words, row_bits = self._words, self._row_bits
+        if not _number_rows(words, row_bits):
+            words.sort()
         moved = (words & np.uint64((1 << row_bits) - 1)).view(np.int64)
-        if order is None or subset is None:
-            order = moved
+        if self._order is None or self._rows is None:
+            self._order = moved
         else:
-            order[places] = subset[moved]
-        if digit is not None:
-            tied = np.empty(len(words), np.int64)
-            count = _number_ties(words, row_bits, tied)
-            words, places = words[:count], tied[:count] if places is None else places[tied[:count]]
-    return np.arange(rows) if order is None else order
+            self._order[self._places] = self._rows[moved]
+
+    def _keep_ties(self) -> None:
+        self._pass()
+        assert self._order is not None
+        tied = np.empty(len(self._words), np.int64)
+        count = _number_ties(self._words, self._row_bits, tied)
+        self._places = tied[:count] if self._places is None else self._places[tied[:count]]
+        self._words, self._rows = self._words[:count], self._order[self._places]
+        self._bits, self._is_sorted = int(self._words[-1]).bit_length() if count else 0, True
+
+
+@leaf_kernel
+def _number_rows(words: Vector, row_bits: int) -> bool:
+    """End each word with its position. Gives whether they ascend already."""
+    descents = 0
+    for at in range(1, len(words)):
+        descents += words[at] < words[at - 1]
+    for at in range(len(words)):
+        words[at] = words[at] << np.uint64(row_bits) | np.uint64(at)
+    return descents == 0
 
 
 @leaf_kernel
@@ -79,19 +146,6 @@ def _number_ties(words: Vector, row_bits: int, tied: Vector) -> int:
         count += ties_next or continues
         continues = ties_next
     return count
-
-
-def _digits(column: pa.Array, descending: bool, nulls_first: bool) -> Iterator[tuple[Vector, int]]:
-    """Unsigned values and their width in bits, the more significant first."""
-    if column.null_count == len(column):
-        return
-    valid = cols.validity(column)
-    values = _ordered_integers(column)
-    if valid is not None:
-        yield (valid if nulls_first else ~valid).astype(np.uint64), 1
-        values = np.where(valid, values, values[valid.argmax()])
-    digit, top = reduced(values)
-    yield np.uint64(top) - digit if descending else digit, top.bit_length()
 
 
 def ranks(column: pa.Array) -> Vector:
@@ -121,142 +175,6 @@ def _ordered_integers(column: pa.Array) -> Vector:
 @cols.per_dictionary
 def _dictionary_ranks(dictionary: pa.Array) -> Vector:
     return text_ranks(*cols.text_parts(dictionary))
-
-
-def text_ranks(offsets: Vector, data: Vector) -> Vector:
-    """For each text, how many are smaller."""
-    count = len(offsets) - 1
-    ranked, keys = np.empty(count, np.int64), np.empty(count + _FEW, np.uint64)
-    rows, stack = np.arange(count, dtype=np.uint32), np.empty(3 * count + 3, np.int64)
-    _rank_texts(offsets, data, rows, keys, stack, np.empty((3, _FEW), np.uint64), ranked)
-    return ranked
-
-
-@inline_kernel
-def _prefix(data: Vector, start: int, end: int) -> np.uint64:
-    """Seven bytes of a text as a number, then its length, where 8 means that it goes on."""
-    length = min(end - start, 8)
-    word = np.uint64(0)
-    if start + 8 <= len(data):
-        word = load_word(data, start)
-    else:
-        for at in range(length):
-            word |= np.uint64(data[start + at]) << np.uint64(8 * at)
-    word &= (np.uint64(1) << np.uint64(8 * min(length, 7))) - np.uint64(1)
-    prefix: np.uint64 = swap_bytes(word) | np.uint64(length)
-    return prefix
-
-
-@inline_kernel
-def _partition(keys: Vector, rows: Vector, pivot: np.uint64) -> int:
-    """Move the keys below the pivot to the front, without a branch to mispredict."""
-    edge = np.uint64(0)
-    for at in range(len(rows)):
-        key, row = keys[at], rows[at]
-        keys[at], rows[at] = keys[edge], rows[edge]
-        keys[edge], rows[edge] = key, row
-        edge += np.uint64(key < pivot)
-    return int(np.int64(edge))
-
-
-@leaf_kernel
-def _rank_texts(
-    offsets: Vector, data: Vector, all_rows: Vector, all_keys: Vector,
-    stack: Vector, scratch: Vector, ranked: Vector,
-) -> None:  # fmt: skip
-    """Quicksort on seven bytes at a time; texts that tie are sorted on their next seven.
-
-    A task is a start, a stop and a depth, which is negative while the keys are yet to be loaded.
-    """
-    stack[0], stack[1], stack[2] = 0, len(all_rows), ~0
-    top, fetched, seed = 3, 0, np.uint64(1)
-    few_keys, few_rows, placed = scratch[0], scratch[1], scratch[2]
-    while top:
-        top -= 3
-        low, high, depth = stack[top], stack[top + 1], stack[top + 2]
-        keys, rows = all_keys[low:], all_rows[low:high]
-        if depth < 0:
-            depth = ~depth
-            for at in range(len(rows)):
-                keys[at] = _prefix(
-                    data, offsets[rows[at]] + depth, offsets[rows[at] + np.uint32(1)]
-                )
-        while len(rows) > _FEW:
-            if len(rows) <= _CACHED_ROWS and low >= fetched:
-                # Ties will need these texts a few at a time, with nothing to hide the wait.
-                fetched = low + len(rows)
-                for at in range(len(rows)):
-                    prefetch(data, offsets[rows[at]] + depth + 7)
-            seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            third = len(rows) // 3
-            first = (np.int64(seed >> np.uint64(33)) * third) >> 31
-            a, b, c = keys[first], keys[first + third], keys[first + 2 * third]
-            pivot = max(min(a, b), min(max(a, b), c))
-            edge = _partition(keys, rows, pivot)
-            all_equal = edge == 0
-            if all_equal:
-                edge = _partition(keys, rows, pivot + np.uint64(1))
-            if edge < len(rows):
-                stack[top], stack[top + 1], stack[top + 2] = low + edge, low + len(rows), depth
-                top += 3
-            rows = rows[:edge]
-            if all_equal:
-                if pivot & np.uint64(8):
-                    stack[top], stack[top + 1], stack[top + 2] = low, low + edge, ~(depth + 7)
-                    top += 3
-                else:
-                    for at in range(edge):
-                        ranked[rows[at]] = low
-                rows = rows[:0]
-        # Among a few keys, counting the smaller ones vectorises, where sorting would mispredict.
-        for at in range(_FEW):
-            few_keys[at], placed[at] = keys[at] if at < len(rows) else ~np.uint64(0), 0
-        for at in range(len(rows)):
-            few_rows[at] = rows[at]
-        for at in range(len(rows)):
-            key, smaller = few_keys[at], np.uint64(0)
-            for other in range(_FEW):
-                smaller += np.uint64(few_keys[other] < key)
-            ranked[few_rows[at]] = low + np.int64(smaller)
-            rows[smaller + placed[smaller]] = few_rows[at]
-            placed[smaller] += key >> np.uint64(3) & np.uint64(1)
-        for at in range(len(rows)):
-            stack[top], stack[top + 1] = low + at, low + at + np.int64(placed[at])
-            stack[top + 2] = ~(depth + 7)
-            top += 3 * (placed[at] > 1)
-
-
-@inline_kernel
-def _precedes(data: Vector, start: int, end: int, other: int, other_end: int) -> bool:
-    while min(end - start, other_end - other) > 8 and load_word(data, start) == load_word(
-        data, other
-    ):
-        start, other = start + 8, other + 8
-    while True:
-        mine, theirs = _prefix(data, start, end), _prefix(data, other, other_end)
-        if mine != theirs or not mine & np.uint64(8):
-            return bool(mine < theirs)
-        start, other = start + 7, other + 7
-
-
-@leaf_kernel
-def extreme_texts(offsets: Vector, data: Vector, blocks: Vector, extremes: Vector) -> None:
-    """Fill in the rows of each block's least and greatest text."""
-    for block in range(len(extremes)):
-        # Starting from the two ends settles a sorted block at once.
-        least, greatest = blocks[block, 0], blocks[block, 1] - 1
-        low = _prefix(data, offsets[least], offsets[least + 1])
-        high = _prefix(data, offsets[greatest], offsets[greatest + 1])
-        for row in range(least, greatest + 1):
-            start, end = offsets[row], offsets[row + 1]
-            prefix = _prefix(data, start, end)
-            if prefix <= low and _precedes(data, start, end, offsets[least], offsets[least + 1]):
-                least, low = row, prefix
-            if prefix >= high and _precedes(
-                data, offsets[greatest], offsets[greatest + 1], start, end
-            ):
-                greatest, high = row, prefix
-        extremes[block, 0], extremes[block, 1] = least, greatest
 
 
 def order_by_code(codes: Vector, count: int) -> tuple[Vector, Vector]:

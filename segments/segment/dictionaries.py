@@ -15,7 +15,8 @@ from segments.keys import group_rows
 from segments.packing import BLOCK_ROWS
 from segments.segment.encoder import filled_numbers
 from segments.segment.spans import Spans
-from segments.sorting import order_by_code, text_ranks
+from segments.sorting import order_by_code
+from segments.text_order import text_ranks
 
 _MAX_DISTINCT_SHARE = 0.75
 _RARE_SHARE = 16  # Reading all codes is as fast as a bitmap for a value in over 1 row of 16.

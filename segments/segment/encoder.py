@@ -18,7 +18,7 @@ from xxhash import xxh3_64_intdigest
 from segments import columns as cols
 from segments.kernel import Vector, leaf_kernel
 from segments.keys import float_order
-from segments.packing import BLOCK_ROWS, pack
+from segments.packing import BLOCK_ROWS, filled, pack
 from segments.segment import format as fmt
 from segments.segment.spans import Spans
 from segments.types import SqlType
@@ -69,9 +69,9 @@ class Encoder:
     def column(self, sql_type: SqlType, column: pa.Array, spans: Spans) -> dict[int, fmt.Encoded]:
         valid = cols.validity(column)
         present = spans.count(valid)
-        filled, mixed = spans.where(present > 0), (present > 0) & (present < spans.lengths)
+        holding, mixed = spans.where(present > 0), (present > 0) & (present < spans.lengths)
         nulls = {} if valid is None else self._integers(valid, spans.where(mixed))
-        values = self._values(sql_type, column, valid, filled) if filled else {}
+        values = self._values(sql_type, column, valid, holding) if holding else {}
         return {at: fmt.Encoded(values.get(at), nulls.get(at)) for at in spans.segments}
 
     def _values(
@@ -163,24 +163,7 @@ def _as_integers(floats: Vector) -> tuple[Vector, int | None]:
 
 def filled_numbers(column: pa.Array, valid: Vector | None, spans: Spans) -> Vector:
     numbers = cols.numbers(column)
-    return numbers if valid is None else cols.read_only(numbers.take(nearest_valid(valid, spans)))
-
-
-def nearest_valid(valid: Vector, spans: Spans) -> Vector:
-    """For each row, itself or one nearby in its span that is not NULL, so as to widen no frame."""
-    rows = np.full(len(valid), valid.argmax())
-    _last_valid(valid, spans.ends, rows)
-    return rows
-
-
-@leaf_kernel
-def _last_valid(valid: Vector, ends: Vector, rows: Vector) -> None:
-    for span in range(len(ends)):
-        last = start = ends[span, 0]
-        while not valid[last]:
-            last += 1
-        for row in range(start, ends[span, 1]):
-            rows[np.uint64(row)] = last = max(last, row * valid[np.uint64(row)])
+    return numbers if valid is None else filled(numbers, valid, spans.ends)
 
 
 @leaf_kernel

@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
+from segments.kernel import Vector
 from segments.packing import highs
 from segments.segment import format as fmt
 from segments.segment.bounds import as_floats
 from segments.segment.dictionaries import Dictionaries
+from segments.segment.encoder import nearest_valid
 from segments.segment.spans import Spans
-from segments.sorting import extreme_texts
+from segments.text_order import extreme_texts
 from segments.types import SqlType, Value
 
 _MAX_BOUND_LENGTH = 128
@@ -24,10 +26,17 @@ _SURROGATES = range(0xD800, 0xE000)
 Bounds = dict[int, tuple[Value, Value]]  # By segment.
 
 
-def bound_blocks(texts: pa.Array, spans: Spans, stored: Mapping[int, fmt.Texts]) -> Bounds:
-    """Fill in the `lows` and `highs` of texts with no NULL."""
-    extremes = np.empty_like(spans.blocks.ends)
-    extreme_texts(*cols.text_parts(texts), spans.blocks.ends, extremes)
+def bound_blocks(
+    texts: pa.Array, valid: Vector | None, spans: Spans, stored: Mapping[int, fmt.Texts]
+) -> Bounds:
+    """Fill in the `lows` and `highs`. A block of NULLs takes a neighbour's value."""
+    blocks = spans.blocks.ends
+    if valid is not None:
+        first_and_last = nearest_valid(valid, spans)[blocks - (0, 1)]
+        present = np.flatnonzero(valid)
+        texts, blocks = cols.take(texts, present), present.searchsorted(first_and_last) + (0, 1)
+    extremes = np.empty_like(blocks)
+    extreme_texts(*cols.text_parts(texts), blocks, extremes)
     least, greatest = (cols.take(texts, rows.copy()).to_pylist() for rows in extremes.T)
     for at, low, high in zip(spans.blocks.segments, least, greatest, strict=True):
         stored[at].lows.append(low[:_MAX_BOUND_LENGTH])

@@ -15,7 +15,7 @@ from segments.metadata import ColumnStats
 from segments.packing import BLOCK_ROWS
 from segments.segment import format as fmt
 from segments.segment.dictionaries import Dictionaries, bitmaps, sorted_dictionaries
-from segments.segment.encoder import Bytes, Encoder, Output, Unplaced, nearest_valid
+from segments.segment.encoder import Bytes, Encoder, Output, Unplaced
 from segments.segment.spans import Spans
 from segments.segment.statistics import Bounds, bound_blocks, dictionary_bounds, number_bounds
 from segments.types import MULTI_VALUE, VARCHAR, SqlType
@@ -101,8 +101,7 @@ class _IndexingEncoder(Encoder):
             column = cols.decoded(column)
             texts = self._texts(column, spans)
             if self._indexed:
-                filled = column if valid is None else cols.take(column, nearest_valid(valid, spans))
-                self.bounds = bound_blocks(filled, spans, texts)
+                self.bounds = bound_blocks(column, valid, spans, texts)
             return texts
         self.distinct = {at: stop - start for at, start, stop in coded.spans}
         indexes = {}

@@ -1,0 +1,308 @@
+"""Plain texts in the order of their bytes: their ranks, and the least and greatest of a block."""
+
+import numpy as np
+
+from segments.kernel import (
+    Vector,
+    inline_kernel,
+    leaf_kernel,
+    load_word,
+    prefetch,
+    swap_bytes,
+    trailing_zeros,
+)
+
+_FEW = 32
+_CACHED_ROWS = 2048
+_MIN_MERGED_ROWS = 1 << 14
+_MAX_STRETCHES = 1024
+_UNIT_BYTES = 6
+_MAX_UNITS = (1 << 12) - 1
+_EXHAUSTED = ~np.uint64(0)
+
+
+def text_ranks(offsets: Vector, data: Vector) -> Vector:
+    """For each text, how many are smaller."""
+    count = len(offsets) - 1
+    return ranks_within(offsets, data, np.arange(count, dtype=np.uint32), np.array([0, count]))
+
+
+def ranks_within(offsets: Vector, data: Vector, rows: Vector, edges: Vector) -> Vector:
+    """For each of some rows, the start of its group among them plus how many there are smaller.
+
+    `edges` cut `rows` into groups. The result is by row number, and `rows` is used up.
+    """
+    ranked = np.empty(len(offsets) - 1, np.int64)
+    keys = np.empty(len(rows) + _FEW, np.uint64)
+    unsorted = np.ones(len(edges) - 1, bool)
+    for group in np.flatnonzero(np.diff(edges) >= _MIN_MERGED_ROWS).tolist():
+        start, stop = edges[group : group + 2]
+        unsorted[group] = not _merged(offsets, data, rows[start:stop], keys, start, ranked)
+    if count := np.count_nonzero(unsorted):
+        stack = np.empty((len(rows) + 1, 3), np.int64)
+        first = stack[count - 1 :: -1]
+        first[:, 0], first[:, 1], first[:, 2] = edges[:-1][unsorted], edges[1:][unsorted], ~0
+        scratch = np.empty((3, _FEW), np.uint64)
+        _rank_texts(offsets, data, rows, keys, stack.ravel(), 3 * count, scratch, ranked)
+    return ranked
+
+
+@inline_kernel
+def _prefix(data: Vector, start: int, end: int) -> np.uint64:
+    """Seven bytes of a text as a number, then its length, where 8 means that it goes on."""
+    length = min(end - start, 8)
+    word = np.uint64(0)
+    if start + 8 <= len(data):
+        word = load_word(data, start)
+    else:
+        for at in range(length):
+            word |= np.uint64(data[start + at]) << np.uint64(8 * at)
+    word &= (np.uint64(1) << np.uint64(8 * min(length, 7))) - np.uint64(1)
+    prefix: np.uint64 = swap_bytes(word) | np.uint64(length)
+    return prefix
+
+
+@inline_kernel
+def _shared(data: Vector, start: int, other: int, most: int) -> int:
+    """How many bytes are the same from two places on, up to `most`."""
+    count, last = 0, len(data) - 8 - max(start, other)
+    while count < most and count <= last:
+        difference = load_word(data, start + count) ^ load_word(data, other + count)
+        if difference:
+            shared: int = min(count + (trailing_zeros(difference) >> 3), most)
+            return shared
+        count += 8
+    while count < most and data[start + count] == data[other + count]:
+        count += 1
+    return min(count, most)
+
+
+@inline_kernel
+def _partition(keys: Vector, rows: Vector, pivot: np.uint64) -> int:
+    """Move the keys below the pivot to the front, without a branch to mispredict."""
+    edge = np.uint64(0)
+    for at in range(len(rows)):
+        key, row = keys[at], rows[at]
+        keys[at], rows[at] = keys[edge], rows[edge]
+        keys[edge], rows[edge] = key, row
+        edge += np.uint64(key < pivot)
+    return int(np.int64(edge))
+
+
+@inline_kernel
+def _load_keys(offsets: Vector, data: Vector, rows: Vector, keys: Vector, depth: int) -> int:
+    """From this depth on, or from the end of a longer beginning that they all share."""
+    while len(rows):
+        differences = np.uint64(0)
+        for at in range(len(rows)):
+            keys[at] = _prefix(data, offsets[rows[at]] + depth, offsets[rows[at] + np.uint32(1)])
+            differences |= keys[at] ^ keys[0]
+        if differences or not keys[0] & np.uint64(8):
+            break
+        first = offsets[rows[0]] + depth
+        shared = offsets[rows[0] + np.uint32(1)] - first
+        for at in range(1, len(rows)):
+            start, end = offsets[rows[at]] + depth, offsets[rows[at] + np.uint32(1)]
+            shared = _shared(data, first, start, min(shared, end - start))
+        depth += shared
+    return depth
+
+
+@leaf_kernel
+def _rank_texts(
+    offsets: Vector, data: Vector, all_rows: Vector, all_keys: Vector,
+    stack: Vector, top: int, scratch: Vector, ranked: Vector,
+) -> None:  # fmt: skip
+    """Quicksort on seven bytes at a time; texts that tie are sorted on their next seven.
+
+    A task is a start, a stop and a depth, which is negative while the keys are yet to be loaded.
+    """
+    fetched, seed = 0, np.uint64(1)
+    few_keys, few_rows, placed = scratch[0], scratch[1], scratch[2]
+    while top:
+        top -= 3
+        low, high, depth = stack[top], stack[top + 1], stack[top + 2]
+        keys, rows = all_keys[low:], all_rows[low:high]
+        if depth < 0:
+            depth = _load_keys(offsets, data, rows, keys, ~depth)
+        while len(rows) > _FEW:
+            if len(rows) <= _CACHED_ROWS and low >= fetched:
+                # Ties will need these texts a few at a time, with nothing to hide the wait.
+                fetched = low + len(rows)
+                for at in range(len(rows)):
+                    prefetch(data, offsets[rows[at]] + depth + 7)
+                    prefetch(data, offsets[rows[at]] + depth + 30)
+                    prefetch(ranked, 8 * np.int64(rows[at]))
+            seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            third = len(rows) // 3
+            first = (np.int64(seed >> np.uint64(33)) * third) >> 31
+            a, b, c = keys[first], keys[first + third], keys[first + 2 * third]
+            pivot = max(min(a, b), min(max(a, b), c))
+            edge = _partition(keys, rows, pivot)
+            all_equal = edge == 0
+            if all_equal:
+                edge = _partition(keys, rows, pivot + np.uint64(1))
+            if edge < len(rows):
+                stack[top], stack[top + 1], stack[top + 2] = low + edge, low + len(rows), depth
+                top += 3
+            rows = rows[:edge]
+            if all_equal:
+                if pivot & np.uint64(8):
+                    stack[top], stack[top + 1], stack[top + 2] = low, low + edge, ~(depth + 7)
+                    top += 3
+                else:
+                    for at in range(edge):
+                        ranked[rows[at]] = low
+                rows = rows[:0]
+        # Among a few keys, counting the smaller ones vectorises, where sorting would mispredict.
+        for at in range(_FEW):
+            few_keys[at], placed[at] = keys[at] if at < len(rows) else ~np.uint64(0), 0
+        for at in range(len(rows)):
+            few_rows[at] = rows[at]
+        for at in range(len(rows)):
+            key, smaller = few_keys[at], np.uint64(0)
+            for other in range(_FEW):
+                smaller += np.uint64(few_keys[other] < key)
+            ranked[few_rows[at]] = low + np.int64(smaller)
+            rows[smaller + placed[smaller]] = few_rows[at]
+            placed[smaller] += key >> np.uint64(3) & np.uint64(1)
+        for at in range(len(rows)):
+            stack[top], stack[top + 1] = low + at, low + at + np.int64(placed[at])
+            stack[top + 2] = ~(depth + 7)
+            top += 3 * (placed[at] > 1)
+
+
+def _merged(
+    offsets: Vector, data: Vector, rows: Vector, codes: Vector, first: int, ranked: Vector
+) -> bool:
+    """Rank the rows if they are a few sorted stretches, as the slices of a shuffle's runs are."""
+    edges = np.full(_MAX_STRETCHES + 1, len(rows))
+    count = _code_stretches(offsets, data, rows, codes, edges)
+    if count:
+        leaves = 1 << (count - 1).bit_length()
+        tree = np.zeros((3, leaves), np.uint64)
+        _merge(offsets, data, rows, codes, edges, tree[0], tree[1], tree[2], first, ranked)
+    return count > 0
+
+
+@inline_kernel
+def _code(data: Vector, start: int, end: int, units: int) -> np.uint64:
+    """An offset-value code, for a text that shares so many units with a smaller one.
+
+    It holds that count, the next unit, and its length, where 7 means that the text goes on. Codes
+    against one text compare as their own texts do, unless they tie. 0 is for an equal text.
+    """
+    start += units * _UNIT_BYTES
+    unit = _prefix(data, start, end) >> np.uint64(16) << np.uint64(3)
+    code: np.uint64 = np.uint64(_MAX_UNITS - units) << np.uint64(51) | unit
+    return code | np.uint64(min(end - start, _UNIT_BYTES + 1))
+
+
+@leaf_kernel
+def _compare(
+    offsets: Vector, data: Vector, row: int, other: int, known: int
+) -> tuple[bool, np.uint64]:
+    """Whether a text is below another with which it shares `known` bytes, and the larger's code."""
+    start, end = offsets[row], offsets[row + 1]
+    other_start, other_end = offsets[other], offsets[other + 1]
+    most = min(end - start, other_end - other_start)
+    shared = known + _shared(data, start + known, other_start + known, most - known)
+    if shared == end - start == other_end - other_start:
+        return False, np.uint64(0)
+    # Where a text ends with a unit, that unit's length tells it from a longer text.
+    units = max(min(shared, most - 1), 0) // _UNIT_BYTES
+    mine, theirs = _code(data, start, end, units), _code(data, other_start, other_end, units)
+    return mine < theirs, max(mine, theirs)
+
+
+@leaf_kernel
+def _code_stretches(
+    offsets: Vector, data: Vector, rows: Vector, codes: Vector, edges: Vector
+) -> int:
+    """Code each text against the one before, and count the stretches; 0 if merging cannot do."""
+    count = 0
+    for at in range(len(rows)):
+        row, before = np.int64(rows[at]), np.int64(rows[max(at - 1, 0)])
+        if offsets[row + 1] - offsets[row] >= _MAX_UNITS * _UNIT_BYTES:
+            return 0
+        descends, codes[at] = _compare(offsets, data, row, before, np.int64(0))
+        if descends or at == 0:
+            if count == _MAX_STRETCHES:
+                return 0
+            edges[count], codes[at] = at, _code(data, offsets[row], offsets[row + 1], 0)
+            count += 1
+    return count
+
+
+@leaf_kernel
+def _merge(
+    offsets: Vector, data: Vector, rows: Vector, codes: Vector, edges: Vector,
+    losing_codes: Vector, losers: Vector, places: Vector, first: int, ranked: Vector,
+) -> None:  # fmt: skip
+    """A tree of losers. Each stretch starts with a blank that is below every text."""
+    leaves, one = len(losers), np.uint64(1)
+    for node in range(leaves):
+        leftmost = 2 * node + 1
+        while leftmost < leaves:
+            leftmost *= 2
+        losers[node], places[node] = leftmost - leaves, np.uint64(edges[node] - 1)
+    code, leaf, rank = np.uint64(0), np.uint64(0), first
+    for done in range(-leaves, len(rows)):
+        if done >= 0:
+            rank = first + done if code else rank
+            ranked[rows[places[leaf]]] = rank
+        place = places[leaf] = places[leaf] + one
+        code = codes[place] if np.int64(place) < edges[leaf + one] else _EXHAUSTED
+        node = (np.uint64(leaves) + leaf) >> one
+        while node:
+            rival_code, rival = losing_codes[node], losers[node]
+            swap = np.uint64(0) - np.uint64(rival_code < code)
+            larger, code = max(code, rival_code), min(code, rival_code)
+            if larger == code and code and code != _EXHAUSTED:
+                known = (_MAX_UNITS - np.int64(code >> np.uint64(51))) * _UNIT_BYTES
+                row, other = np.int64(rows[places[rival]]), np.int64(rows[places[leaf]])
+                loses, larger = _compare(offsets, data, row, other, known)
+                swap = np.uint64(0) - np.uint64(loses)
+            change = (leaf ^ rival) & swap
+            losing_codes[node], losers[node] = larger, rival ^ change
+            leaf, node = leaf ^ change, node >> one
+
+
+@inline_kernel
+def _precedes(offsets: Vector, data: Vector, row: int, other: int) -> bool:
+    start, other_start = offsets[row], offsets[other]
+    length, other_length = offsets[row + 1] - start, offsets[other + 1] - other_start
+    shared = _shared(data, start, other_start, min(length, other_length))
+    if shared == min(length, other_length):
+        return bool(length < other_length)
+    return bool(data[start + shared] < data[other_start + shared])
+
+
+@leaf_kernel
+def extreme_texts(offsets: Vector, data: Vector, blocks: Vector, extremes: Vector) -> None:
+    """Fill in the rows of each block's least and greatest text."""
+    for block in range(len(extremes)):
+        # Starting from the two ends settles a sorted block at once.
+        least, greatest = blocks[block, 0], blocks[block, 1] - 1
+        if _precedes(offsets, data, greatest, least):
+            least, greatest = greatest, least
+        row = blocks[block, 0]
+        while row < blocks[block, 1]:
+            # Most texts share what the two share, and lie between them in the next few bytes.
+            first, last = offsets[least], offsets[greatest]
+            most = min(offsets[least + 1] - first, offsets[greatest + 1] - last)
+            depth = _shared(data, first, last, most)
+            low = _prefix(data, first + depth, offsets[least + 1])
+            high = _prefix(data, last + depth, offsets[greatest + 1])
+            known = least, greatest
+            while row < blocks[block, 1] and known == (least, greatest):
+                start, end = offsets[row], offsets[row + 1]
+                shares = _shared(data, start, first, min(depth, end - start)) == depth
+                prefix = _prefix(data, min(start + depth, end), end)
+                if not (shares & (low < prefix) & (prefix < high)):
+                    if _precedes(offsets, data, row, least):
+                        least = row
+                    elif _precedes(offsets, data, greatest, row):
+                        greatest = row
+                row += 1
+        extremes[block, 0], extremes[block, 1] = least, greatest

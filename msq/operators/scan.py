@@ -49,6 +49,7 @@ def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
     sifter = Sifter(row_filter, reads)
     segments = Segment.open_each(scan.store, scan.pieces, keep_bytes=task.budget // 4)
     for piece, segment in zip(scan.pieces, segments, strict=True):
+        segment.require_rows(piece.total_rows)
         condition, columns = subcolumns.locate(segment, scan.condition, scan.columns)
         for selection, made in sifter.selections(segment, piece.rows, condition, columns):
             task.check_canceled()

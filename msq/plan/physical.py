@@ -42,6 +42,7 @@ BUCKET_BITS = 12
 class SegmentRows:
     path: str
     size: int
+    total_rows: int
     rows: range
 
 

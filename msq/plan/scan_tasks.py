@@ -138,7 +138,8 @@ def _shares(
                 shares.append([])
                 continue
             stop = min(start + -(-room // unit) * unit, segment.rows)
-            shares[-1].append(SegmentRows(segment.path, segment.size, range(start, stop)))
+            rows = range(start, stop)
+            shares[-1].append(SegmentRows(segment.path, segment.size, segment.rows, rows))
             spent += stop - start + (0 if start else fixed)
             start = stop
     return [tuple(share) for share in shares if share] or [()]

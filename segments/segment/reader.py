@@ -28,7 +28,7 @@ from segments.segment.kept import SHELF, Kept
 from segments.segment.pages import Content, Pages
 from segments.segment.soundness import ColumnLayout, decoding
 from segments.segment.writer import SegmentWriter
-from segments.soundness import MAX_ROWS, require
+from segments.soundness import require
 from segments.store import Store, corrupt_segment
 from segments.types import BOOLEAN, MULTI_VALUE, NULL, SqlType
 
@@ -161,9 +161,9 @@ class Segment:
             raise corrupt_segment(self.path, f"a column of {sql_type} holds {stored.type}")
         return stored
 
-    def require_rows(self, count: int) -> None:
-        if not count <= self.rows <= MAX_ROWS:
-            raise corrupt_segment(self.path, f"it has {self.rows} rows, and the log says otherwise")
+    def require_rows(self, logged: int) -> None:
+        if self.rows != logged:
+            raise corrupt_segment(self.path, f"it has {self.rows} rows, and the log says {logged}")
 
     def bytes_per_row(self, column_id: int) -> float:
         """About how much a column takes once it is decoded."""
@@ -208,10 +208,7 @@ class Segment:
 
     def verify(self, file: SegmentFile) -> None:
         """Raise unless every checksum holds and the log's statistics are true of the rows."""
-        if self.rows != file.rows:
-            raise corrupt_segment(
-                self.path, f"it has {self.rows} rows, and the log says {file.rows}"
-            )
+        self.require_rows(file.rows)
         if self.pages.content[0 : len(fmt.MAGIC)].tobytes() != fmt.MAGIC:
             raise corrupt_segment(self.path, "it is not a segment file")
         self.pages.extent(self._footer_extent())

@@ -33,7 +33,6 @@ class Selection:
     """Starts as a range of rows, and only loses some."""
 
     def __init__(self, segment: Segment, rows: range) -> None:
-        segment.require_rows(rows.stop)
         self._segment, self._rows = segment, rows
         self.count = len(rows)
         self._first = rows.start // BLOCK_ROWS

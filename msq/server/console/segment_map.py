@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
@@ -63,7 +64,8 @@ def _has_queried(record: Record, table: Snapshot) -> bool:
     if record.rows is None or not report.segments_total:
         return False
     if not report.segments_read:  # No path tells which table it was.
-        return table.name.replace('"', '""') in record.sql
+        name = re.escape(table.name.replace('"', '""'))
+        return re.search(rf"(?<!\w){name}(?!\w)", record.sql) is not None
     return not table.paths.isdisjoint(report.segment_paths)
 
 

@@ -47,7 +47,11 @@ export const statements = () => request("GET", "msq/statements");
 
 export const statement = (id) => request("GET", `msq/statements/${encodeURIComponent(id)}`);
 
-export const cancel = (id) => request("DELETE", `msq/statements/${encodeURIComponent(id)}`, { read: "text" });
+/** It is no failure if the statement has just ended. */
+export const cancel = (id) =>
+  request("DELETE", `msq/statements/${encodeURIComponent(id)}`, { read: "text" }).catch((error) => {
+    if (error.code !== "NotFound") throw error;
+  });
 
 export const segments = (table) => request("POST", "console/segments", { body: { table } });
 

@@ -33,8 +33,7 @@ export function chart(columns, rows) {
 
   function draw() {
     const overTime = isTime(columns[x].type);
-    const points = rows
-      .map((row) => ({ label: row[x], text: row[y], value: Number(row[y] ?? NaN), series: split === null ? columns[y].name : row[split] }));
+    const points = rows.map((row) => ({ label: row[x], text: row[y], value: Number(row[y] ?? NaN), series: split === null ? columns[y].name : row[split] }));
     const drawn = (overTime ? lines : bars)(points, `${columns[y].name} by ${columns[x].name}`);
     splitter.hidden = !overTime || !labels.length;
     fill(notes, drawn.notes.filter(Boolean).join(" "));
@@ -72,7 +71,7 @@ function bars(all, title) {
           svg("title", null, label ?? "NULL"),
           svg("text.name", { x: left - 8, y: 16, "text-anchor": "end" }, shown(label)),
           svg("rect.mark", { x: from, y: 3, width: to - from, height: 18, rx: 2, style: colour(0) }),
-          svg("text", { x: to + 6, y: 16 }, text ?? "NULL"));
+          svg("text.value", { x: to + 6, y: 16 }, text ?? "NULL"));
       }));
   });
   return { nodes: [node], notes: [all.length > MAX_BARS && `The first ${MAX_BARS} of ${count(all.length)} rows.`] };

@@ -30,15 +30,21 @@ export function fill(node, ...children) {
   return node;
 }
 
-/** Like `fill`, but leaves equal children alone, so that polling keeps the focus and the selection. */
+/** Like `fill`, but changes only what differs, so that polling keeps focus and scrolling. Not for listeners. */
 export function refill(node, ...children) {
-  const fresh = children.flat(Infinity).filter(isShown);
   const focused = node.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  while (node.childNodes.length > fresh.length) node.lastChild.remove();
-  fresh.forEach((child, at) => {
-    const old = node.childNodes[at];
-    if (!old) node.append(child);
-    else if (!old.isEqualNode(child)) old.replaceWith(child);
-  });
+  patch(node, children.flat(Infinity).filter(isShown));
   if (focused) node.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+}
+
+function patch(node, fresh) {
+  const olds = [...node.childNodes];
+  for (const extra of olds.slice(fresh.length)) extra.remove();
+  fresh.forEach((child, at) => {
+    const old = olds[at];
+    if (!old) node.append(child);
+    else if (old.isEqualNode(child)) return;
+    else if (old.cloneNode().isEqualNode(child.cloneNode())) patch(old, [...child.childNodes]);
+    else old.replaceWith(child);
+  });
 }

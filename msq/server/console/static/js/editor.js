@@ -3,7 +3,7 @@
 import { el, refill } from "./dom.js";
 import { coloured, tokens } from "./sql.js";
 
-export function editor({ onrun, text }) {
+export function editor({ onrun, onchange, text }) {
   const copy = el("pre", { "aria-hidden": "true" });
   const input = el("textarea", {
     "aria-label": "SQL",
@@ -30,6 +30,7 @@ export function editor({ onrun, text }) {
       });
     }
     refill(copy, lines);
+    onchange(input.value);
   }
 
   /** Unlike setting the value, this can be undone with Ctrl-Z. */

@@ -24,9 +24,12 @@ export function duration(seconds) {
   return minutes < 60 ? `${minutes} min ${Math.floor(seconds % 60)} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-/** In UTC, without the trailing fields that are zero. */
-export const instant = (millis) =>
-  new Date(millis).toISOString().replace(/(T00:00)?:00\.000Z$|(\.000)?Z$/, "").replace("T", " ");
+/** In UTC, without the trailing fields that are zero at both ends. */
+export function interval(start, end) {
+  const unneeded = { 86_400_000: "T00:00:00.000Z", 60_000: ":00.000Z", 1: ".000Z" };
+  const unit = [86_400_000, 60_000, 1].find((millis) => start % millis === 0 && end % millis === 0);
+  return [start, end].map((time) => new Date(time).toISOString().replace(unneeded[unit], "").replace("T", " ")).join(" to ");
+}
 
 /** By the reader's clock, with the date unless it is today. */
 export function moment(millis) {

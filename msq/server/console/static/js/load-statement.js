@@ -4,10 +4,10 @@ import { isNumber, isTime } from "./grid.js";
 import { quotedName, quotedText } from "./sql.js";
 
 export const FORMATS = [
-  [null, "Find out"], ["csv", "CSV"], ["tsv", "TSV"], ["json", "JSON"], ["parquet", "Parquet"], ["orc", "ORC"],
+  [null, "Detect"], ["csv", "CSV"], ["tsv", "TSV"], ["json", "JSON"], ["parquet", "Parquet"], ["orc", "ORC"],
   ["avro_ocf", "Avro"], ["arrow", "Arrow"], ["lines", "Lines of text"],
 ];
-export const DATE_ORDERS = [[null, "Find out"], ["DMY", "Day first"], ["MDY", "Month first"]];
+export const DATE_ORDERS = [[null, "Detect"], ["DMY", "Day first"], ["MDY", "Month first"]];
 export const GRAINS = [["HOUR", "Hour"], ["DAY", "Day"], ["'P1W'", "Week"], ["MONTH", "Month"], ["YEAR", "Year"], ["ALL", "All time"]];
 export const UNITS = [["", "Milliseconds"], [" * 1000", "Seconds"], [" / 1000", "Microseconds"]];
 

@@ -32,7 +32,7 @@ export function failure(error, onplace) {
 
 export const warnings = ({ report }) => report.warnings.map((text) => notice(text));
 
-export const elapsed = (record) => duration(record.duration_ms / 1000);
+export const elapsed = (...records) => duration(records.reduce((sum, record) => sum + record.duration_ms, 0) / 1000);
 
 export const segmentsRead = ({ segments_read, segments_total }) =>
   segments_total > 0 && `${count(segments_read)} of ${counted(segments_total, "segment")}`;
@@ -46,5 +46,8 @@ export function changes({ report }) {
   const rejected = report.rows_rejected && `${counted(report.rows_rejected, "bad row")} set aside.`;
   return [report.message && report.message.replace(/\.?$/, "."), ...counts, rejected].filter(Boolean).join(" ");
 }
+
+/** Whether it changed a table that is then there to see, and not a lookup. */
+export const leavesTable = ({ table, sql }) => table !== null && !/^(DROP|CREATE)/i.test(sql);
 
 export const tableLink = (name, label = name) => el("a", { href: `#/tables/${encodeURIComponent(name)}` }, label);

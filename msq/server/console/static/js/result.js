@@ -5,7 +5,7 @@ import { chart } from "./chart.js";
 import { el, fill } from "./dom.js";
 import { count, counted } from "./format.js";
 import { grid } from "./grid.js";
-import { changes, elapsed, failure, tableLink, warnings } from "./outcome.js";
+import { changes, elapsed, failure, leavesTable, tableLink, warnings } from "./outcome.js";
 import { gist } from "./sql.js";
 import { stageGraph } from "./stage-graph.js";
 import { button, notice, tabs } from "./widgets.js";
@@ -18,7 +18,7 @@ const doneList = (records) => el("ul.done", null, records.map((record) => el("li
   el("code.clipped", null, gist(record.sql)),
   el("p.muted", null,
     `${changes(record) || `${counted(record.rows ?? 0, "row")}.`} ${elapsed(record)}. `,
-    record.table !== null && !/^DROP/i.test(record.sql) && tableLink(record.table, "See the table")))));
+    leavesTable(record) && tableLink(record.table, "See the table")))));
 
 export function resultView(run, onplace) {
   if (run.state === "succeeded" && run.result) return rowsView(run);

@@ -69,7 +69,9 @@ export class Run {
     const id = await api.startTask(sql);
     for (let wait = FIRST_POLL_MS; ; wait = Math.min(2 * wait, POLL_MS)) {
       await pause(wait);
-      this.record = await api.statement(id);
+      this.record = await api.statement(id).catch(({ code, message }) => {
+        throw new api.ApiError({ code, message: `${message} The statement may have gone on: see the Statements page.` });
+      });
       if (this.record.state !== "RUNNING") break;
       if (this.#stop.signal.aborted) await api.cancel(id);
       this.onchange();

@@ -2,7 +2,7 @@
 
 import { TIME_AXIS_HEIGHT, extent, plot, scale, timeAxis } from "./axes.js";
 import { el, svg } from "./dom.js";
-import { bytes, count, counted, cut, instant } from "./format.js";
+import { bytes, count, counted, cut, interval } from "./format.js";
 import { button } from "./widgets.js";
 
 const HEIGHT = 300;
@@ -10,7 +10,7 @@ const MIN_BOX = 2; // Pixels, so that one segment among thousands can be seen.
 const MIN_SPAN_MS = 1000;
 const KEY_LABEL_PITCH = 24;
 
-export const chunkOf = ({ start, end }) => (start === null ? "All time" : `${instant(start)} to ${instant(end)}`);
+export const chunkOf = ({ start, end }) => (start === null ? "All time" : interval(start, end));
 
 /** `keys` are the ends of the segments' key ranges in order, and `low` and `high` index them. */
 export function segmentMap({ segments, keys, key_columns: keyColumns }) {
@@ -27,15 +27,16 @@ export function segmentMap({ segments, keys, key_columns: keyColumns }) {
     const pitch = Math.ceil((keys.length * KEY_LABEL_PITCH) / HEIGHT);
     const labels = keys.map((key, at) => [cut(key, 24), at]).filter(([, at]) => at % pitch === 0);
     [left, right] = [Math.max(36, ...labels.map(([text]) => 12 + 6.2 * text.length)), width - 36];
-    const x = scale(...view, left, right);
+    const [x, keyY] = [scale(...view, left, right), scale(0, keys.length - 1, 10, HEIGHT - 3)];
     boxes = spans.filter(({ start, end }) => end > view[0] && start < view[1]).map(({ segment, start, end, top, bottom }) => {
       const [from, to] = [Math.max(x(start), left), Math.min(x(end), right)];
       return { segment, x: from, y: top * HEIGHT, width: boxSize(to - from), height: boxSize((bottom - top) * HEIGHT) };
     });
     choose(-1);
     return svg("svg", { width, height: HEIGHT + TIME_AXIS_HEIGHT + 4, "aria-hidden": "true" },
-      labels.map(([text, at]) => svg("text", { x: left - 8, y: ((at + 0.5) / keys.length) * HEIGHT + 4, "text-anchor": "end" }, text)),
-      distinct(boxes).map(({ segment, ...place }) => svg("rect.segment", { ...place, class: segment.is_read && "read" })),
+      labels.map(([text, at]) => svg("text", { x: left - 8, y: keyY(at), "text-anchor": "end" }, text)),
+      [false, true].map((isRead) => svg("g.segments", { class: isRead && "read" },
+        distinct(boxes.filter(({ segment }) => segment.is_read === isRead)).map((place) => svg("rect", place)))),
       timed.length
         ? timeAxis(...view, left, right, HEIGHT + 3)
         : svg("text", { x: (left + right) / 2, y: HEIGHT + 20, "text-anchor": "middle" }, "All time"),
@@ -113,8 +114,8 @@ export function segmentMap({ segments, keys, key_columns: keyColumns }) {
   const quiet = (label, onclick) => button(label, onclick, { class: "quiet" });
   return el("div.segment-map.stack", null,
     el("div.row.small", null,
-      el("span.key", null, el("span.swatch.segment.read"), `${count(read.length)} read`),
-      el("span.key", null, el("span.swatch.segment"), `${count(spans.length - read.length)} not read`),
+      el("span.key", null, el("span.swatch.segments.read"), `${count(read.length)} read`),
+      el("span.key", null, el("span.swatch.segments"), `${count(spans.length - read.length)} not read`),
       el("span.muted", null, [
         keys.length ? `Down: ${keyColumns.join(", ")}.` : "Down: the segments of one time chunk.",
         timed.length ? "Across: time in UTC. Drag to zoom." : "",
@@ -142,13 +143,10 @@ function withBands(segments, keyCount) {
   });
 }
 
-/** Of thin boxes that fall on the same pixels, one. Those that were read come last, and so on top. */
+/** Where to draw the boxes. Thin ones that fall on the same pixels are drawn once. */
 function distinct(boxes) {
   const snap = (pixels) => Math.floor(pixels / MIN_BOX) * MIN_BOX;
-  const byPlace = new Map(boxes.map((box, at) => {
-    if (box.width > MIN_BOX) return [at, box];
-    const snapped = { ...box, x: snap(box.x), y: snap(box.y), height: snap(box.height) };
-    return [`${snapped.x} ${snapped.y} ${snapped.height} ${box.segment.is_read}`, snapped];
-  }));
-  return [...byPlace.values()].sort((a, b) => a.segment.is_read - b.segment.is_read);
+  const places = boxes.map(({ x, y, width, height }) =>
+    (width > MIN_BOX ? { x, y, width, height } : { x: snap(x), y: snap(y), width, height: snap(height) }));
+  return [...new Map(places.map((place) => [Object.values(place).join(), place])).values()];
 }

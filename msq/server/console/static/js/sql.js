@@ -29,6 +29,7 @@ const TOKEN = new RegExp([
 
 // The rest stays plain, so that typing in a very long script stays quick.
 const MAX_COLOURED = 30_000;
+const GIST_LENGTH = 200;
 
 /** Every character is in exactly one token. */
 export function* tokens(sql) {
@@ -52,7 +53,11 @@ export const coloured = ({ kind, text }) => (kind === "plain" || kind === "name"
 export const highlighted = (sql) => Array.from(tokens(sql), coloured);
 
 /** For a list: the start of a statement, without its comments and line breaks. */
-export const gist = (sql) =>
-  highlighted([...tokens(sql.slice(0, 2000))]
-    .map(({ kind, text }) => (kind === "comment" ? " " : text))
-    .join("").replace(/\s+/g, " ").trim().slice(0, 160));
+export function gist(sql) {
+  let start = "";
+  for (const { kind, text } of tokens(sql)) {
+    if (start.length > GIST_LENGTH) break;
+    start = (start + (kind === "comment" ? " " : text)).replace(/\s+/g, " ");
+  }
+  return highlighted(start.trim().slice(0, GIST_LENGTH));
+}

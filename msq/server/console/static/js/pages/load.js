@@ -110,9 +110,8 @@ export function loadPage({ edit }) {
 
   async function show() {
     try {
-      const [prefixes, tables] = await Promise.all([api.readablePrefixes(), api.catalog()]);
-      sources.showAllowed(prefixes);
-      tableNames = tables.filter(({ schema }) => schema === "druid").map(({ name }) => name);
+      sources.showAllowed(await api.readablePrefixes());
+      tableNames = (await api.catalog()).filter(({ schema }) => schema === "druid").map(({ name }) => name);
       form?.refresh();
     } catch (error) {
       fill(intro, failure(error));

@@ -14,7 +14,9 @@ import { gist, namesIn } from "../sql.js";
 import { button, empty, tabs } from "../widgets.js";
 
 export function queryPage() {
-  const sql = editor({ onrun: start, text: history.entries()[0]?.sql ?? "" });
+  const hint = el("span.muted.small", null, "Ctrl-Enter runs the selection, or everything");
+  const starred = el("p.notice.small", null, "'***' stands for text that looked secret and was not kept. Type it again.");
+  const sql = editor({ onrun: start, onchange: (text) => (starred.hidden = !text.includes("'***'")), text: history.entries()[0]?.sql ?? "" });
   const catalog = catalogList({ oninsert: sql.insert, onquery: (text) => open(text, true) });
   const past = el("div");
   const summary = el("div.summary.far", { role: "status" });
@@ -23,6 +25,8 @@ export function queryPage() {
   const cancelButton = button("Cancel", () => run.cancel(), { hidden: true });
   let run = null;
   let tableNames = [];
+
+  const tableIn = (text) => namesIn(text).find((name) => tableNames.includes(name));
 
   function open(text, runsNow) {
     sql.replace(text);
@@ -41,7 +45,8 @@ export function queryPage() {
       if (place) pointAt(place, { moveCaret: false });
       if (run.shown) history.remember(run.shown);
       showHistory();
-      if (run.records.some(({ kind }) => kind === "task")) refresh();
+      const isStale = ({ kind, report, sql }) => kind === "task" || (report.segments_total > 0 && !tableIn(sql));
+      if (run.records.some(isStale)) refresh();
     });
     answer.setAttribute("aria-busy", true);
     showState();
@@ -55,11 +60,11 @@ export function queryPage() {
     runButton.setAttribute("aria-disabled", isRunning);
     if (!isRunning || record) answer.removeAttribute("aria-busy");
     const read = record && segmentsRead(record.report);
-    const table = read && namesIn(record.sql).find((name) => tableNames.includes(name));
+    const table = read && tableIn(record.sql);
     refill(summary, stateBadge(state), [
       total > 1 && (state === "succeeded" ? counted(total, "statement") : `statement ${records.length + 1} of ${total}`),
       result && (result.is_cut ? "over " : "") + counted(result.rows.length, "row"),
-      record && elapsed(record),
+      record && elapsed(...new Set([...records, record])),
       read && (table ? tableLink(table, `read ${read}`) : `read ${read}`),
     ].filter(Boolean).map((fact) => el("span", null, fact)));
   }
@@ -78,7 +83,8 @@ export function queryPage() {
       const tables = await api.catalog();
       catalog.show(tables);
       tableNames = tables.filter(({ schema }) => schema === "druid").map(({ name }) => name);
-      if (!run) fill(answer, welcome());
+      if (run) showState();
+      else fill(answer, welcome());
     } catch (error) {
       if (!run) fill(answer, el("div.padded", null, failure(error)));
     }
@@ -98,7 +104,7 @@ export function queryPage() {
       el("aside", null, tabs({ Tables: () => catalog.node, History: () => past })),
       el("div.content", null,
         el("div.card", null, sql.node, el("div.toolbar.row", null,
-          runButton, cancelButton, el("span.muted.small", null, "Ctrl-Enter runs the selection, or everything"), summary)),
+          runButton, cancelButton, hint, starred, summary)),
         answer),
     ],
   };

@@ -3,7 +3,7 @@
 import * as api from "../api.js";
 import { el, fill, refill } from "../dom.js";
 import { count, moment } from "../format.js";
-import { changes, elapsed, failure, segmentsRead, stateBadge, stateOf, tableLink, warnings } from "../outcome.js";
+import { changes, elapsed, failure, leavesTable, segmentsRead, stateBadge, stateOf, tableLink, warnings } from "../outcome.js";
 import { gist, highlighted } from "../sql.js";
 import { stageGraph } from "../stage-graph.js";
 import { button, card, empty, figures, select } from "../widgets.js";
@@ -45,9 +45,16 @@ export function statementsPage({ edit }) {
     return ++round;
   }
 
+  function chooseFilter(state) {
+    [filter, chosenId] = [state, undefined];
+    draw();
+  }
+
   function draw() {
     const shown = records.filter((record) => filter === null || stateOf(record) === filter);
-    current = chosenId === undefined ? shown[0] : records.find(({ id }) => id === chosenId);
+    // The choice then stays, so that a newer statement never slips under the Cancel button.
+    chosenId ??= shown[0]?.id;
+    current = records.find(({ id }) => id === chosenId);
     refill(list, shown.map((record) => el("li", null,
       el("a", { href: `#/statements/${encodeURIComponent(record.id)}`, "aria-current": record === current && "true" },
         el("div.row.small", null,
@@ -55,7 +62,7 @@ export function statementsPage({ edit }) {
         el("code", null, gist(record.sql))))));
     detail.hidden = !current;
     refill(nothing, !current && (chosenId === undefined
-      ? empty("No statements", "Those that any client sends to this server appear here as they run.", el("a.button", { href: "#/query" }, "Write a query"))
+      ? empty(filter ? "No such statements" : "No statements yet", "Those that any client sends to this server appear here as they run.", el("a.button", { href: "#/query" }, "Write a query"))
       : empty("This statement is not listed", "The server keeps its latest statements, and only tasks outlast a restart.")));
     if (current) drawDetail(current);
   }
@@ -70,7 +77,7 @@ export function statementsPage({ edit }) {
         ["Time", elapsed(record)],
         ["Rows", record.rows !== null && count(record.rows)],
         ["Read", segmentsRead(record.report)],
-        ["Table", record.table !== null && tableLink(record.table)],
+        ["Table", leavesTable(record) && tableLink(record.table)],
       ]),
       changes(record) !== "" && el("p", null, changes(record)),
       state === "failed" && failure(record.error),
@@ -88,7 +95,7 @@ export function statementsPage({ edit }) {
     },
 
     parts: [
-      el("aside", null, el("div.search", null, select(FILTERS, filter, (value) => ((filter = value), draw()), { "aria-label": "State" })), list),
+      el("aside", null, el("div.search", null, select(FILTERS, filter, chooseFilter, { "aria-label": "State" })), list),
       el("div.content", null, problem, nothing, detail),
     ],
   };

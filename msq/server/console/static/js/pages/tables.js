@@ -14,6 +14,10 @@ const VERSIONS = `
   SELECT version, committed_at, operation, statement, rows_added, rows_removed, segments_added, segments_removed, is_retained
   FROM sys.versions WHERE datasource = ? ORDER BY version DESC LIMIT ${MAX_VERSIONS}`;
 
+const GRAIN_NAMES = { PT1S: "Second", PT1M: "Minute", PT1H: "Hour", P1D: "Day", P1W: "Week", P1M: "Month", P3M: "Quarter", P1Y: "Year", ALL: "All time" };
+
+const grainName = (grain) => grain.replace(/^\S+/, (period) => GRAIN_NAMES[period] ?? period);
+
 const sum = (segments, fact) => segments.reduce((total, segment) => total + segment[fact], 0);
 
 const headings = (...names) => names.map((name) => ({ name: name.replace("#", ""), isNumber: name.endsWith("#") }));
@@ -63,7 +67,7 @@ export function tablesPage({ edit }) {
           ["Rows", count(sum(segments, "rows"))],
           ["Size", bytes(sum(segments, "size"))],
           ["Segments", count(segments.length)],
-          ["Partitioned by", layout.grains.join(", ")],
+          ["Partitioned by", layout.grains.map(grainName).join(", ")],
           ["Clustered by", layout.key_columns.join(", ")],
           ["Version", count(versions[0].version)],
           ["Changed", moment(versions[0].committed_at)],

@@ -34,7 +34,8 @@ def bound_blocks(
     if valid is not None:
         first_and_last = nearest_valid(valid, spans)[blocks - (0, 1)]
         present = np.flatnonzero(valid)
-        texts, blocks = cols.take(texts, present), present.searchsorted(first_and_last) + (0, 1)
+        texts, blocks = cols.take(texts, present), present.searchsorted(first_and_last)
+        blocks[:, 1] += 1
     extremes = np.empty_like(blocks)
     extreme_texts(*cols.text_parts(texts), blocks, extremes)
     least, greatest = (cols.take(texts, rows.copy()).to_pylist() for rows in extremes.T)

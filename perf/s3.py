@@ -4,7 +4,6 @@ Needs `minio` on the PATH.
 """
 
 import os
-import shutil
 import sys
 from itertools import count
 from pathlib import Path
@@ -45,29 +44,28 @@ def main():
             MSQ_CACHE_DIR=str(folder / "cache"),
         )
         bucket = f"s3://{Bucket(url).name}"
+        names = (f"lineitem{number}" for number in count())
 
-        def empty_cache():
-            shutil.rmtree(folder / "cache", ignore_errors=True)
+        # Workers keep segments in memory too, so only a table that was never read is cold.
+        def new_table(db):
+            table = next(names)
+            db.sql(LOAD.format(table=table, source=parquet(source)))
+            return table
 
-        def ask(db, sql):
-            agree("msq and DuckDB", msq_rows(db, sql), expected[sql])
+        def ask(db, sql, table):
+            agree("msq and DuckDB", msq_rows(db, sql.replace("lineitem", table)), expected[sql])
+            return table
 
         def seconds_in(location):
-            names = (f"lineitem{number or ''}" for number in count())
-
-            def load():
-                db.sql(LOAD.format(table=next(names), source=parquet(source)))
-
             with msq.connect(location, ray=given.ray) as db:
-                return [
-                    timed(load, given.repeat)[0],
-                    timed(lambda: ask(db, SCAN), given.repeat, before=empty_cache)[0],
-                    timed(lambda: ask(db, SCAN), given.repeat)[0],
-                ]
+                unread = []
+                load, _ = timed(lambda: unread.append(new_table(db)), given.repeat)
+                cold, table = timed(lambda: ask(db, SCAN, unread.pop()), given.repeat)
+                return load, cold, timed(lambda: ask(db, SCAN, table), given.repeat)[0]
 
         times = zip(seconds_in(folder / "msq"), seconds_in(f"{bucket}?endpoint={url}"), strict=True)
         show(f"lineitem, scale {given.scale:g}", "Folder, s", "MinIO, s", "Ratio", header=True)
-        for name in ("Load", "Full scan, empty cache", "Full scan, cached"):
+        for name in ("Load", "First full scan", "Repeated full scan"):
             local, remote = next(times)
             show(name, local, remote, remote / local)
 
@@ -76,15 +74,15 @@ def main():
         show("Query", *columns, header=True)
         with msq.connect(f"{bucket}?endpoint={proxy.url}", ray=given.ray) as db:
             for name, sql in (("Pruned", PRUNED), ("Full scan", SCAN)):
-                empty_cache()
+                table = new_table(db)
+                sizing = f"SELECT SUM(size) FROM sys.segments WHERE datasource = '{table}'"
+                [(size,)] = msq_rows(db, sizing)
                 for state in ("cold", "cached"):
                     proxy.seen.clear()
-                    ask(db, sql)
+                    ask(db, sql, table)
                     sizes = [request.size for request in proxy.seen if request.is_segment]
                     log, read = len(proxy.seen) - len(sizes), sum(sizes)
-                    size = "SELECT SUM(size) FROM sys.segments WHERE datasource = 'lineitem'"
-                    share = 100 * read / msq_rows(db, size)[0][0]
-                    show(f"{name}, {state}", len(sizes), read / 1e6, share, log)
+                    show(f"{name}, {state}", len(sizes), read / 1e6, 100 * read / size, log)
 
 
 if __name__ == "__main__":

@@ -28,17 +28,20 @@ class TableLog:
         self._head = self._empty = Snapshot(store, folder, name)
         self._head_file: FileInfo | None = None
         self._checkpointed = self._empty
+        self._newest: dict[int, Commit] = {}  # Those that last moved the head.
 
     def head(self) -> Snapshot:
         """The latest version. When nothing has changed, this costs two looks at the store."""
         with self._lock:
             # The file differs if the warehouse has been deleted or replaced since.
             if self._head_file and self._head_file == self._info(self._head.version):
-                head = _advanced(self._head, list(self.commits_after(self._head.version)))
+                if commits := list(self.commits_after(self._head.version)):
+                    self._newest = {commit.summary.version: commit for commit in commits}
+                head = _advanced(self._head, commits)
                 if head is not self._head and self._is_far_from_checkpoint(head):
                     head = self._opened(head)
             else:
-                head = self._opened(self._empty)
+                self._newest, head = {}, self._opened(self._empty)
             if head is not self._head:
                 self._head, self._head_file = head, self._info(head.version)
             return head
@@ -62,6 +65,10 @@ class TableLog:
     def commit(self, version: int) -> Commit:
         return self._decoded(version, self._content(version))
 
+    def recent_commit(self, version: int) -> Commit:
+        """`commit`, with no second read of one that `head` has just met."""
+        return self._newest.get(version) or self.commit(version)
+
     def summary(self, version: int) -> Summary:
         return log_format.decode_summary(self._content(version), self._where(version))
 
@@ -69,7 +76,7 @@ class TableLog:
         """What an execution of a statement has committed. No commit is dated before its statement's
         start, so usually there is nothing to read."""
         if statement_id and head.time >= started:
-            for commit in map(self.commit, range(head.version, 0, -1)):
+            for commit in map(self.recent_commit, range(head.version, 0, -1)):
                 if commit.summary.is_of(statement_id, started):
                     return commit
                 if commit.summary.time < started:

@@ -166,7 +166,9 @@ class Transaction:
             if head.version < self.base.version:
                 raise conflict(self.log.name, "its log was deleted")
             seen = self.base.version + len(since)
-            for other in self.log.store.map(self.log.commit, range(seen + 1, head.version + 1)):
+            for other in self.log.store.map(
+                self.log.recent_commit, range(seen + 1, head.version + 1)
+            ):
                 if other.summary.is_of(self.request.statement_id, self.request.started):
                     raise AlreadyExecuted(self.log, other)
                 since.append(other)

@@ -20,7 +20,6 @@ _TRIES_UNREACHED = 4  # An endpoint that has never answered is more likely wrong
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 3.0
 _CONNECT_SECONDS, _SILENT_SECONDS = 3, 15
 _GIVE_UP_SECONDS = 60
-_SMALL_BYTES = 64 << 10
 _PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504)
 _PASSING_CODES = (
     "RequestTimeout",
@@ -77,7 +76,6 @@ class Client:
         self._api = botocore.session.get_session().create_client(
             "s3", endpoint_url=endpoint, config=config
         )
-        self._api.meta.events.register_last("before-call.s3", _send_small_bodies_at_once)
         self._has_answered = False
 
     def call(self, doing: str, request: Callable[[Any], T]) -> T:
@@ -123,14 +121,6 @@ class Client:
             time.sleep(
                 min(_FIRST_PAUSE * 2 ** (tries - 1), _LONGEST_PAUSE) * _jitter.uniform(0.5, 1)
             )
-
-
-def _send_small_bodies_at_once(params: dict[str, Any], **_: object) -> None:
-    """botocore asks leave to send any body, which costs each commit several round trips."""
-    from botocore.utils import determine_content_length
-
-    if "Expect" in params["headers"] and determine_content_length(params["body"]) < _SMALL_BYTES:
-        del params["headers"]["Expect"]
 
 
 def client_for(endpoint: str | None) -> Client:

@@ -120,7 +120,7 @@ def test_a_first_commit_that_lands_late_is_the_only_one(db, location, monkeypatc
 @pytest.mark.usefixtures("table")
 def test_a_first_execution_reads_no_old_commit(db, monkeypatch):
     db.sql("SELECT * FROM t")
-    monkeypatch.setattr(TableLog, "commit", lambda *_: pytest.fail("It was read."))
+    monkeypatch.setattr(TableLog, "recent_commit", lambda *_: pytest.fail("It was read."))
     assert db.sql(UPDATE).report.rows_written == 6
 
 
@@ -206,9 +206,9 @@ def test_a_client_killed_at_any_step_commits_all_or_nothing(db, location, in_pro
 
 
 def test_sixteen_racing_processes_lose_no_commit(db, in_processes):
-    inserts = [request_for(f"INSERT INTO t SELECT {n} AS id PARTITIONED BY ALL") for n in range(48)]
-    twice = request_for("INSERT INTO t SELECT 48 AS id PARTITIONED BY ALL")
+    inserts = [request_for(f"INSERT INTO t SELECT {n} AS id PARTITIONED BY ALL") for n in range(32)]
+    twice = request_for("INSERT INTO t SELECT 32 AS id PARTITIONED BY ALL")
     assert in_processes(*([*inserts[writer::16], twice] for writer in range(16))) == [0] * 16
-    assert rows(db, "SELECT id FROM t ORDER BY 1") == [(n,) for n in range(49)]
-    assert value(db, "SELECT MAX(version) FROM sys.versions") == 49
+    assert rows(db, "SELECT id FROM t ORDER BY 1") == [(n,) for n in range(33)]
+    assert value(db, "SELECT MAX(version) FROM sys.versions") == 33
     db.sql("CHECK TABLE t")

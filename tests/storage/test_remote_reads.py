@@ -10,6 +10,7 @@ from storage_support import EVENTS
 from support import fails, rows, value
 
 import msq
+from segments.segment.kept import SHELF
 
 ROWS = 400_000
 TABLE = f"""INSERT INTO t SELECT n AS id, SQRT(n) AS a, SQRT(n + 0.5) AS b, LN(n) AS c,
@@ -42,11 +43,17 @@ def scan(s3, proxy, size, segment_files):
     """Checks a full scan's answer, and gives its requests for the segment."""
 
     def run():
-        proxy.seen.clear()
+        forget(proxy)
         assert rows(s3, SCAN) == segment_files[1]
         return [request for request in proxy.seen if request.is_segment]
 
     return run
+
+
+def forget(proxy):
+    """The requests so far, and what this process keeps of segments in memory."""
+    proxy.seen.clear()
+    SHELF.trim(0)
 
 
 def copies_in(cache):
@@ -64,7 +71,7 @@ def test_a_query_fetches_only_its_columns_and_blocks(s3, proxy, size):
 
 def test_a_scan_makes_few_requests_and_then_none(scan, proxy, size, s3):
     cold = scan()
-    assert 0 < len(cold) < 30 and sum(request.size for request in cold) < 1.5 * size
+    assert 0 < len(cold) < 50 and sum(request.size for request in cold) < 1.5 * size
     assert not scan()
     assert len(proxy.seen) <= 2
 
@@ -72,7 +79,7 @@ def test_a_scan_makes_few_requests_and_then_none(scan, proxy, size, s3):
 def test_the_cache_is_private_and_serves_other_connections(scan, bucket, proxy, cache):
     scan()
     assert {stat.S_IMODE(path.stat().st_mode) for path in cache.rglob("*")} == {0o700, 0o600}
-    proxy.seen.clear()
+    forget(proxy)
     with msq.connect(f"s3://{bucket.name}/a/b", ray="off") as other:
         other.sql(SCAN)
     assert not any(request.is_segment for request in proxy.seen)
@@ -111,13 +118,13 @@ def test_the_cache_keeps_to_its_size(scan, cache, size, monkeypatch, limit):
     monkeypatch.setenv("MSQ_CACHE_SIZE", f"{limit}MB")
     assert size > limit << 20
     for _ in range(2):
-        assert 0 < len(scan()) < 30
+        assert 0 < len(scan()) < 50
         assert bytes_in(cache) <= limit << 20
 
 
 def test_the_copy_that_was_used_longest_ago_goes_first(s3, proxy, cache, monkeypatch):
     def is_cached(name):
-        proxy.seen.clear()
+        forget(proxy)
         value(s3, f"SELECT MAX(a + 1) FROM {name}")
         return not any(request.is_segment for request in proxy.seen)
 

@@ -16,7 +16,6 @@ Span: TypeAlias = tuple[int, int]
 _GAP_BYTES = 32 << 10  # Reading through a gap this small is cheaper than another request.
 _REQUEST_BYTES = 4 << 20
 _WINDOW_BYTES = 16 << 20
-_FIRST_WINDOW_BYTES = 1 << 20  # A query with a LIMIT may need no more.
 _HELD_BYTES = 2 * _WINDOW_BYTES
 _TAIL_BYTES, _TAIL_SHARE = 16 << 10, 512  # Enough for most footers.
 
@@ -103,16 +102,16 @@ def _windows(
     """What one item needs beyond twice a window's bytes is left to be read on demand."""
     window: list[T] = []
     spans: set[Span] = set()
-    size, enough = 0, _FIRST_WINDOW_BYTES
+    size = 0
     for item in items:
         window.append(item)
         for span in spans_of(item):
             if span not in spans and size < 2 * _WINDOW_BYTES:
                 spans.add(span)
                 size += span[1] - span[0]
-        if size >= enough:
+        if size >= _WINDOW_BYTES:
             yield window, spans
-            window, spans, size, enough = [], set(), 0, min(4 * enough, _WINDOW_BYTES)
+            window, spans, size = [], set(), 0
     yield window, spans
 
 

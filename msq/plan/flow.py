@@ -19,6 +19,7 @@ _MIN_TASK_ROWS = 1 << 16  # Below this, starting a task costs more than sharing 
 _SCAN_TASK_ROWS = 1 << 22
 _SHUFFLE_TASK_ROWS = 1 << 22
 _LOAD_TASK_ROWS = 1 << 20
+_MOST_TASKS = 100_000  # Of a stage. The controller holds them all, so past this they grow instead.
 _USUAL_ROW_BYTES = 32
 _MIN_SPILL_ROWS = 1 << 10
 _MOST_SLICES = 64  # Of a run. Finding more costs more than a second pass over its rows.
@@ -91,6 +92,6 @@ class Sizing:
 
     def _tasks(self, rows: int, most_rows: int) -> int:
         if self.rows_per_task:
-            return max(math.ceil(rows / self.rows_per_task), 1)
+            return max(min(math.ceil(rows / self.rows_per_task), _MOST_TASKS), 1)
         rounds = math.ceil(rows / most_rows / self.workers)
-        return max(min(rounds * self.workers, rows // _MIN_TASK_ROWS), 1)
+        return max(min(rounds * self.workers, rows // _MIN_TASK_ROWS, _MOST_TASKS), 1)

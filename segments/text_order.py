@@ -14,11 +14,6 @@ from segments.kernel import (
 
 _FEW = 32
 _CACHED_ROWS = 2048
-_MIN_MERGED_ROWS = 1 << 14
-_MAX_STRETCHES = 1024
-_UNIT_BYTES = 6
-_MAX_UNITS = (1 << 12) - 1
-_EXHAUSTED = ~np.uint64(0)
 
 
 def text_ranks(offsets: Vector, data: Vector) -> Vector:
@@ -34,16 +29,11 @@ def ranks_within(offsets: Vector, data: Vector, rows: Vector, edges: Vector) -> 
     """
     ranked = np.empty(len(offsets) - 1, np.int64)
     keys = np.empty(len(rows) + _FEW, np.uint64)
-    unsorted = np.ones(len(edges) - 1, bool)
-    for group in np.flatnonzero(np.diff(edges) >= _MIN_MERGED_ROWS).tolist():
-        start, stop = edges[group : group + 2]
-        unsorted[group] = not _merged(offsets, data, rows[start:stop], keys, start, ranked)
-    if count := np.count_nonzero(unsorted):
-        stack = np.empty((len(rows) + 1, 3), np.int64)
-        first = stack[count - 1 :: -1]
-        first[:, 0], first[:, 1], first[:, 2] = edges[:-1][unsorted], edges[1:][unsorted], ~0
-        scratch = np.empty((3, _FEW), np.uint64)
-        _rank_texts(offsets, data, rows, keys, stack.ravel(), 3 * count, scratch, ranked)
+    stack, groups = np.empty((len(rows) + 1, 3), np.int64), len(edges) - 1
+    first = stack[groups - 1 :: -1]
+    first[:, 0], first[:, 1], first[:, 2] = edges[:-1], edges[1:], ~0
+    scratch = np.empty((3, _FEW), np.uint64)
+    _rank_texts(offsets, data, rows, keys, stack.ravel(), 3 * groups, scratch, ranked)
     return ranked
 
 
@@ -172,102 +162,6 @@ def _rank_texts(
             top += 3 * (placed[at] > 1)
 
 
-def _merged(
-    offsets: Vector, data: Vector, rows: Vector, codes: Vector, first: int, ranked: Vector
-) -> bool:
-    """Rank the rows if they are a few sorted stretches, as the slices of a shuffle's runs are."""
-    edges = np.full(_MAX_STRETCHES + 1, len(rows))
-    count = _code_stretches(offsets, data, rows, codes, edges)
-    if count:
-        leaves = 1 << (count - 1).bit_length()
-        tree = np.zeros((3, leaves), np.uint64)
-        _merge(offsets, data, rows, codes, edges, tree[0], tree[1], tree[2], first, ranked)
-    return count > 0
-
-
-@inline_kernel
-def _code(data: Vector, start: int, end: int, units: int) -> np.uint64:
-    """An offset-value code, for a text that shares so many units with a smaller one.
-
-    It holds that count, the next unit, and its length, where 7 means that the text goes on. Codes
-    against one text compare as their own texts do, unless they tie. 0 is for an equal text.
-    """
-    start += units * _UNIT_BYTES
-    unit = _prefix(data, start, end) >> np.uint64(16) << np.uint64(3)
-    code: np.uint64 = np.uint64(_MAX_UNITS - units) << np.uint64(51) | unit
-    return code | np.uint64(min(end - start, _UNIT_BYTES + 1))
-
-
-@leaf_kernel
-def _compare(
-    offsets: Vector, data: Vector, row: int, other: int, known: int
-) -> tuple[bool, np.uint64]:
-    """Whether a text is below another with which it shares `known` bytes, and the larger's code."""
-    start, end = offsets[row], offsets[row + 1]
-    other_start, other_end = offsets[other], offsets[other + 1]
-    most = min(end - start, other_end - other_start)
-    shared = known + _shared(data, start + known, other_start + known, most - known)
-    if shared == end - start == other_end - other_start:
-        return False, np.uint64(0)
-    # Where a text ends with a unit, that unit's length tells it from a longer text.
-    units = max(min(shared, most - 1), 0) // _UNIT_BYTES
-    mine, theirs = _code(data, start, end, units), _code(data, other_start, other_end, units)
-    return mine < theirs, max(mine, theirs)
-
-
-@leaf_kernel
-def _code_stretches(
-    offsets: Vector, data: Vector, rows: Vector, codes: Vector, edges: Vector
-) -> int:
-    """Code each text against the one before, and count the stretches; 0 if merging cannot do."""
-    count = 0
-    for at in range(len(rows)):
-        row, before = np.int64(rows[at]), np.int64(rows[max(at - 1, 0)])
-        if offsets[row + 1] - offsets[row] >= _MAX_UNITS * _UNIT_BYTES:
-            return 0
-        descends, codes[at] = _compare(offsets, data, row, before, np.int64(0))
-        if descends or at == 0:
-            if count == _MAX_STRETCHES:
-                return 0
-            edges[count], codes[at] = at, _code(data, offsets[row], offsets[row + 1], 0)
-            count += 1
-    return count
-
-
-@leaf_kernel
-def _merge(
-    offsets: Vector, data: Vector, rows: Vector, codes: Vector, edges: Vector,
-    losing_codes: Vector, losers: Vector, places: Vector, first: int, ranked: Vector,
-) -> None:  # fmt: skip
-    """A tree of losers. Each stretch starts with a blank that is below every text."""
-    leaves, one = len(losers), np.uint64(1)
-    for node in range(leaves):
-        leftmost = 2 * node + 1
-        while leftmost < leaves:
-            leftmost *= 2
-        losers[node], places[node] = leftmost - leaves, np.uint64(edges[node] - 1)
-    code, leaf, rank = np.uint64(0), np.uint64(0), first
-    for done in range(-leaves, len(rows)):
-        if done >= 0:
-            rank = first + done if code else rank
-            ranked[rows[places[leaf]]] = rank
-        place = places[leaf] = places[leaf] + one
-        code = codes[place] if np.int64(place) < edges[leaf + one] else _EXHAUSTED
-        node = (np.uint64(leaves) + leaf) >> one
-        while node:
-            rival_code, rival = losing_codes[node], losers[node]
-            swap = np.uint64(0) - np.uint64(rival_code < code)
-            larger, code = max(code, rival_code), min(code, rival_code)
-            if larger == code and code and code != _EXHAUSTED:
-                known = (_MAX_UNITS - np.int64(code >> np.uint64(51))) * _UNIT_BYTES
-                row, other = np.int64(rows[places[rival]]), np.int64(rows[places[leaf]])
-                loses, larger = _compare(offsets, data, row, other, known)
-                swap = np.uint64(0) - np.uint64(loses)
-            change = (leaf ^ rival) & swap
-            losing_codes[node], losers[node] = larger, rival ^ change
-            leaf, node = leaf ^ change, node >> one
-
-
 @inline_kernel
 def _precedes(offsets: Vector, data: Vector, row: int, other: int) -> bool:
     start, other_start = offsets[row], offsets[other]
@@ -279,15 +173,17 @@ def _precedes(offsets: Vector, data: Vector, row: int, other: int) -> bool:
 
 
 @leaf_kernel
-def extreme_texts(offsets: Vector, data: Vector, blocks: Vector, extremes: Vector) -> None:
-    """Fill in the rows of each block's least and greatest text."""
+def extreme_texts(
+    offsets: Vector, data: Vector, rows: Vector, blocks: Vector, extremes: Vector
+) -> None:
+    """Fill in the rows of the least and the greatest text in each block of `rows`."""
     for block in range(len(extremes)):
         # Starting from the two ends settles a sorted block at once.
-        least, greatest = blocks[block, 0], blocks[block, 1] - 1
+        at, stop = blocks[block, 0], blocks[block, 1]
+        least, greatest = rows[at], rows[stop - 1]
         if _precedes(offsets, data, greatest, least):
             least, greatest = greatest, least
-        row = blocks[block, 0]
-        while row < blocks[block, 1]:
+        while at < stop:
             # Most texts share what the two share, and lie between them in the next few bytes.
             first, last = offsets[least], offsets[greatest]
             most = min(offsets[least + 1] - first, offsets[greatest + 1] - last)
@@ -295,7 +191,8 @@ def extreme_texts(offsets: Vector, data: Vector, blocks: Vector, extremes: Vecto
             low = _prefix(data, first + depth, offsets[least + 1])
             high = _prefix(data, last + depth, offsets[greatest + 1])
             known = least, greatest
-            while row < blocks[block, 1] and known == (least, greatest):
+            while at < stop and known == (least, greatest):
+                row, at = rows[at], at + 1
                 start, end = offsets[row], offsets[row + 1]
                 shares = _shared(data, start, first, min(depth, end - start)) == depth
                 prefix = _prefix(data, min(start + depth, end), end)
@@ -304,5 +201,4 @@ def extreme_texts(offsets: Vector, data: Vector, blocks: Vector, extremes: Vecto
                         least = row
                     elif _precedes(offsets, data, greatest, row):
                         greatest = row
-                row += 1
         extremes[block, 0], extremes[block, 1] = least, greatest

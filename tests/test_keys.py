@@ -2,6 +2,7 @@
 
 import math
 import random
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from support import AWKWARD_VALUES, random_values
 from segments import columns
 from segments.keys import KeyIndex, hash_rows
 from segments.sorting import sort_order
+from segments.text_order import extreme_texts
 
 
 def comparable(value):
@@ -64,6 +66,39 @@ def test_sort_is_stable_in_every_direction(seed):
         expected.sort(key=lambda row, at=at: rows[row][at], reverse=descending[at])
         expected.sort(key=lambda row, at=at: (rows[row][at] == (0,)) != nulls_first[at])
     assert sort_order(arrays, len(rows), descending, nulls_first).tolist() == expected
+
+
+def related_texts(rng, count):
+    """Many are equal, begin alike, or begin with another, at every length around a word's."""
+    stems = ["".join(rng.choices("\0aé", k=rng.randrange(40))) for _ in range(rng.choice([1, 30]))]
+    start = rng.choice(["", "x" * 50])
+    return [
+        start
+        + rng.choice(stems)[: rng.randrange(40)]
+        + "".join(rng.choices("\0b", k=rng.randrange(8)))
+        for _ in range(count)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_texts_are_sorted_within_the_ties_of_the_key_before(seed):
+    rng, count, descending = random.Random(seed), 5000, seed % 2 == 1
+    groups = rng.choice([1, 3, 2000])
+    rows = [(rng.randrange(groups), text.encode()) for text in related_texts(rng, count)]
+    flags, texts = zip(*rows, strict=True)
+    keys = [pa.array(flags), pa.array(texts, pa.large_binary())]
+    expected = sorted(range(count), key=rows.__getitem__, reverse=descending)
+    assert sort_order(keys, count, [descending] * 2).tolist() == expected
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_extreme_texts_of_each_block_are_found(seed):
+    texts = [text.encode() for text in related_texts(random.Random(seed), 3000)]
+    blocks = np.array([*pairwise([0, 1, 3, *range(10, 1000, 30), 3000])])
+    found, rows = np.empty_like(blocks), np.arange(3000)
+    extreme_texts(*columns.text_parts(pa.array(texts, pa.large_binary())), rows, blocks, found)
+    expected = [(min(texts[start:stop]), max(texts[start:stop])) for start, stop in blocks]
+    assert [(texts[least], texts[greatest]) for least, greatest in found] == expected
 
 
 def test_wide_keys_do_not_overflow_into_each_other():

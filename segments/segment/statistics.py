@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,6 @@ from segments.packing import highs
 from segments.segment import format as fmt
 from segments.segment.bounds import as_floats
 from segments.segment.dictionaries import Dictionaries
-from segments.segment.encoder import nearest_valid
 from segments.segment.spans import Spans
 from segments.text_order import extreme_texts
 from segments.types import SqlType, Value
@@ -29,30 +27,29 @@ Bounds = dict[int, tuple[Value, Value]]  # By segment.
 def bound_blocks(
     texts: pa.Array, valid: Vector | None, spans: Spans, stored: Mapping[int, fmt.Texts]
 ) -> Bounds:
-    """Fill in the `lows` and `highs`. A block of NULLs takes a neighbour's value."""
-    blocks = spans.blocks.ends
-    if valid is not None:
-        first_and_last = nearest_valid(valid, spans)[blocks - (0, 1)]
-        present = np.flatnonzero(valid)
-        texts, blocks = cols.take(texts, present), present.searchsorted(first_and_last)
-        blocks[:, 1] += 1
-    extremes = np.empty_like(blocks)
-    extreme_texts(*cols.text_parts(texts), blocks, extremes)
-    least, greatest = (cols.take(texts, rows.copy()).to_pylist() for rows in extremes.T)
-    for at, low, high in zip(spans.blocks.segments, least, greatest, strict=True):
-        stored[at].lows.append(low[:_MAX_BOUND_LENGTH])
-        stored[at].highs.append(_short_above(high))
-    return {at: _widest(each.lows, each.highs) for at, each in stored.items()}
-
-
-def _widest(lows: list[Any], tops: list[Any]) -> tuple[Value, Value]:
-    return min(lows), None if None in tops else max(tops)
+    """Fill in the `lows` and `highs` of the stored texts. A block of NULLs has none."""
+    rows = np.arange(len(texts)) if valid is None else np.flatnonzero(valid)
+    blocks = rows.searchsorted(spans.blocks.ends)
+    has_values = blocks[:, 0] < blocks[:, 1]
+    extremes = np.empty_like(blocks := blocks[has_values])
+    extreme_texts(*cols.text_parts(texts), rows, blocks, extremes)
+    ends = iter(cols.take(texts, extremes.ravel()).to_pylist())
+    widest: dict[int, tuple[str, str]] = {}
+    for at, has_value in zip(spans.blocks.segments, has_values.tolist(), strict=True):
+        bounds: tuple[str | None, str | None] = None, None
+        if has_value:
+            low, high = next(ends), next(ends)
+            least, greatest = widest.get(at, (low, high))
+            bounds, widest[at] = _short(low, high), (min(least, low), max(greatest, high))
+        stored[at].lows.append(bounds[0])
+        stored[at].highs.append(bounds[1])
+    return {at: _short(*pair) for at, pair in widest.items()}
 
 
 def dictionary_bounds(dictionaries: Dictionaries) -> Bounds:
     ends = cols.take(dictionaries.values, (dictionaries.spans.ends - (0, 1)).ravel()).to_pylist()
     return {
-        at: (low[:_MAX_BOUND_LENGTH], _short_above(high))
+        at: _short(low, high)
         for at, low, high in zip(dictionaries.spans.segments, ends[::2], ends[1::2], strict=True)
     }
 
@@ -70,6 +67,10 @@ def number_bounds(sql_type: SqlType, stored: Mapping[int, fmt.Integers | fmt.Flo
         ends = as_floats(ends, first, sql_type)
     values = cols.to_values(cols.from_numbers(ends, sql_type.arrow))
     return dict(zip(stored, zip(values, values[len(stored) :], strict=False), strict=True))
+
+
+def _short(low: str, high: str) -> tuple[str, str | None]:
+    return low[:_MAX_BOUND_LENGTH], _short_above(high)
 
 
 def _short_above(text: str) -> str | None:

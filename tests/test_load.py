@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from support import AWKWARD_VALUES, fails, load, random_values, rows, value
 
-from msq.plan import partitions
+from msq.plan import load_stages
 from segments import columns
 from segments.types import TIMESTAMP
 
@@ -82,7 +82,7 @@ def test_each_chunk_gets_its_own_number_of_segments(db):
 
 
 def test_wide_rows_are_capped_by_bytes(db, monkeypatch):
-    monkeypatch.setattr(partitions, "MAX_SEGMENT_COLUMN_BYTES", 100_000)
+    monkeypatch.setattr(load_stages, "_MAX_SEGMENT_COLUMN_BYTES", 100_000)
     db.sql(series(1000, "n, CONCAT(n, REPEAT('x', 280)) AS text", "PARTITIONED BY ALL"))
     [sizes] = segment_rows(db)
     assert len(sizes) == 3
@@ -149,3 +149,17 @@ def test_shard_ranges_do_not_overlap(db):
     specs = [json.loads(spec) for (spec,) in rows(db, "SELECT shard_spec FROM sys.segments")]
     assert len(specs) == 3
     assert all(first["end"] < second["start"] for first, second in pairwise(specs))
+
+
+def test_a_load_of_many_runs_and_partitions_regroups_its_runs_first(db):
+    report = db.sql(
+        """REPLACE INTO t OVERWRITE ALL
+           SELECT MILLIS_TO_TIMESTAMP(MOD(n, 3) * 86400000) AS __time, n,
+                  CASE WHEN MOD(n, 5) = 0 THEN 0 ELSE MOD(n * 7919, 10007) END AS k
+           FROM TABLE(GENERATE_SERIES(0, 5999)) AS s(n) PARTITIONED BY DAY CLUSTERED BY k""",
+        context={"rowsPerTask": 20, "rowsPerSegment": 20},
+    ).report
+    assert [stage.inputs for stage in report.stages] == [(), (0,), (1,)]
+    assert rows(db, "SELECT COUNT(DISTINCT n), COUNT(*) FROM t") == [(6000, 6000)]
+    assert rows(db, "SELECT DISTINCT num_rows FROM sys.segments") == [(20,)]
+    assert db.sql("SELECT n FROM t WHERE k = 7919").report.segments_read <= 3

@@ -19,7 +19,7 @@ from msq.cluster.engine import MAX_STATEMENTS_AT_ONCE
 from msq.cluster.faults import NodeLost, WorkerLost
 from msq.cluster.fleet import Fleet
 from msq.cluster.recent import RecentNames
-from msq.operators.shuffle_read import read_shares
+from msq.operators.shuffle_read import read_whole
 from msq.plan.runs import Run
 from msq.report import StageReport
 from segments.batch import Batch
@@ -71,7 +71,7 @@ class ActorResults:
 
     def read(self, runs: Sequence[Run]) -> list[Batch]:
         self.check_connected()
-        return list(read_shares(runs, None, remote.this_node(), remote.Peers(self.pool_id).fetch))
+        return read_whole(runs, remote.this_node(), remote.Peers(self.pool_id).fetch)
 
     def release(self, try_id: str) -> None:
         if _this_job() == self.job:

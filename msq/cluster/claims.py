@@ -6,6 +6,7 @@ and a cluster with none free can still run a statement.
 
 from __future__ import annotations
 
+import uuid
 from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass
@@ -26,12 +27,14 @@ class _Claim:
 
 
 class Claims:
-    def __init__(self, on_grant: Callable[[], None]) -> None:
-        self._on_grant = on_grant
+    def __init__(self, pool_id: str, on_grant: Callable[[], None]) -> None:
+        self._pool_id, self._on_grant = pool_id, on_grant
         self._claims: list[_Claim] = []
-
-    def __len__(self) -> int:
-        return len(self._claims)
+        # Ray frees an actor's groups when it ends for good, but not when it is restarted.
+        if ray.get_runtime_context().was_current_actor_reconstructed:
+            for group in ray.util.placement_group_table().values():
+                if group["name"].startswith(pool_id) and group["state"] != "REMOVED":
+                    ray.util.remove_placement_group(ray.util.get_placement_group(group["name"]))
 
     def keep(self, count: int, live_nodes: Container[str], now: float) -> Counter[str]:
         """Have `count` claims in all. Gives how many each node had granted."""
@@ -55,7 +58,8 @@ class Claims:
         return now - min((c.asked for c in self._claims if not c.is_granted), default=now)
 
     def _ask(self, now: float) -> _Claim:
-        claim = _Claim(ray.util.placement_group([{"CPU": 1}]), now)
+        name = f"{self._pool_id}-{uuid.uuid4().hex}"
+        claim = _Claim(ray.util.placement_group([{"CPU": 1}], name=name), now)
 
         def granted(ready: Any) -> None:
             if ready.exception() is None:

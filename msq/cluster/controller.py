@@ -135,7 +135,7 @@ class Controller:
                 pool.trim(try_id, runner.stages[-1].number)
         report = replace(
             reply.report,
-            rows_rejected=sum(batch.rows for batch in runner.rejects()),
+            rows_rejected=reply.report.rows_rejected or sum(b.rows for b in runner.rejects()),
             segments_total=sum(runner.scans.segments_in.values()),
             segments_read=len(runner.scans.segments_read),
             segment_paths=tuple(runner.scans.segments_read),
@@ -157,6 +157,7 @@ def _answer(statement: Statement, session: Session, runner: PlanRunner) -> Reply
     report = Report(
         rows_written=outcome.rows_written,
         rows_removed=outcome.rows_removed,
+        rows_rejected=outcome.rows_rejected or 0,
         segments_written=outcome.segments_written,
         segments_removed=outcome.segments_removed,
         message=outcome.message,

@@ -63,10 +63,10 @@ class Dispatcher:
                 if self._scheduler.remove_if_over(round, now):
                     del self._task_makers[round]
                     return []
-                self._wait()
+                self._wait(_TICK_SECONDS)
 
-    def _wait(self) -> None:
-        self._changed.wait(_TICK_SECONDS)
+    def _wait(self, longest: float) -> None:
+        self._changed.wait(longest)
 
     def _follow_pool(self, now: float) -> None:
         if (roster := self._pool.roster) is not self._roster:

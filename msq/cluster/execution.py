@@ -24,6 +24,7 @@ from segments.batch import Batch
 from segments.errors import Error
 
 _INLINE_BYTES = 64 << 10  # Ray sends a reply of up to 100 KB without its object store.
+_STAGE_INLINE_BYTES = 8 << 20
 _GATHERED_BYTES = 256 << 20  # In process. More waits on disk, so that a result can be streamed.
 _BRIEF_SECONDS = 2.0
 _MAX_LOSSES = 10  # Rounds of one stage in a row that finish nothing.
@@ -135,7 +136,7 @@ class Execution:
     def _task_maker(self, run: StageRun) -> Callable[[Attempt], Task]:
         share = self._sizing.output_share(len(run.stage.work))
         if not self._workforce.pool.capacity.shares_memory:
-            share = min(share, _INLINE_BYTES)
+            share = min(share, _INLINE_BYTES, _STAGE_INLINE_BYTES // len(run.stage.work))
         elif isinstance(run.stage.work[0].sink, Gather):
             share = min(share, _GATHERED_BYTES // len(run.stage.work))
         make = partial(self._task, run, inline_bytes=share)

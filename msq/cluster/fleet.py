@@ -19,15 +19,17 @@ from msq.cluster import remote, shared_folder
 from msq.cluster.claims import Claims
 from msq.cluster.faults import NodeLost
 from msq.cluster.pool import Capacity, default_budget
+from msq.cluster.run_lists import RunLists
 from msq.cluster.scheduler import MAX_TASKS_AT_ONCE, Roster, WorkerId
 from msq.cluster.worker import Task, Worker
-from msq.operators.shuffle_read import read_shares
+from msq.operators.shuffle_read import read_whole
 from msq.plan.runs import Run, TaskOutput
 from segments.batch import Batch
 from segments.store import Store
 
 _TICK_SECONDS = 0.5
 _BRIEF_SECONDS = 1.0  # Work that ends sooner runs on the workers at hand, and claims nothing.
+_GATHER_SECONDS = 5  # That the first worker waits for the others, or it would take all the tasks.
 _SILENT_SECONDS = 3
 _DEAD_SECONDS = 120
 _CLOSE_SECONDS = 10
@@ -45,10 +47,10 @@ class _Node(NamedTuple):
 class _Member:
     actor: Any
     used: float
-    is_ready: bool  # The first workers count as ready at once: tasks may as well wait in them.
     answer: Future[bool]  # To the last ping.
     asked: float = math.inf  # When, unless that ping only waits for the start.
     running: int = 0
+    ready: float = math.inf  # When it had started.
 
 
 @dataclass
@@ -57,6 +59,7 @@ class _Holding:
 
     nodes: set[str] = field(default_factory=set)
     tasks: int = 0  # That are running, or have left something behind.
+    lists: RunLists = field(default_factory=lambda: RunLists(ray.put, ray.get))
 
 
 class Fleet:
@@ -70,7 +73,7 @@ class Fleet:
         self.own_worker = Worker(self._here, pool_id)
         self._worker_class = remote.actor_class(remote.Worker)
         self._wake, self._closing = threading.Event(), False
-        self._claims = Claims(self._wake.set)
+        self._claims = Claims(pool_id, self._wake.set)
         self._nodes: dict[str, _Node] = {}
         self._blind: set[str] = set()  # Nodes that do not see the warehouse's folder.
         self._members: dict[WorkerId, _Member] = {}
@@ -113,7 +116,7 @@ class Fleet:
 
         outcome: Future[TaskOutput] = Future()
         outcome.add_done_callback(ended)
-        remote.call(member.actor, "run", task, outcome)
+        remote.call(member.actor, "run", holding.lists.shortened(task), outcome)
         return outcome
 
     def stop(self, worker: WorkerId, task_key: str) -> None:
@@ -126,7 +129,7 @@ class Fleet:
             raise shared_folder.not_shared(self._store.root)
 
     def read(self, runs: Sequence[Run]) -> list[Batch]:
-        return list(read_shares(runs, None, self._here, self._peers.fetch))
+        return read_whole(runs, self._here, self._peers.fetch)
 
     def trim(self, try_id: str, stage: int) -> None:
         for actor in self._holders(self._holdings.get(try_id)):
@@ -206,7 +209,6 @@ class Fleet:
         return next(at_work, next(with_cpus, self._here))
 
     def _hire(self, granted: Counter[str], now: float) -> None:
-        are_first = not any(member.answer.done() for member in list(self._members.values()))
         for id in (WorkerId(node, core) for node in granted for core in range(granted[node])):
             if id not in self._members:
                 name = remote.worker_name(self._id, id)
@@ -219,7 +221,7 @@ class Fleet:
                     runtime_env=remote.ONE_HEAP,
                     **remote.on_node(id.node),
                 ).remote(self._id, id.core, self._variables)
-                member = _Member(actor, now, are_first, remote.ping(actor))
+                member = _Member(actor, now, remote.ping(actor))
                 member.answer.add_done_callback(lambda _: self._wake.set())
                 with self._lock:
                     self._members[id] = member
@@ -231,7 +233,7 @@ class Fleet:
             kept.update(
                 id.node
                 for id, member in self._members.items()
-                if member.running or not member.is_ready or now - member.used < self._idle_seconds
+                if member.running or member.ready > now or now - member.used < self._idle_seconds
             )
             leaving = self._forget([id for id in self._members if id.node not in kept])
             self._forget([id for id in self._members if id.node in self._dead])
@@ -252,8 +254,8 @@ class Fleet:
 
     def _is_silent(self, id: WorkerId, member: _Member, now: float) -> bool:
         if member.answer.done():
-            if not member.is_ready:
-                member.is_ready, member.used = True, now
+            if member.ready > now:
+                member.ready = member.used = now
             if id in self._overdue and member.running:
                 member.answer, member.asked = remote.ping(member.actor), now
             return False
@@ -268,7 +270,10 @@ class Fleet:
         silent = frozenset(id for id in members if self._is_silent(id, members[id], now))
         # Nodes take turns, so that a stage of few tasks still spreads over them.
         able = [id for id in sorted(members, key=lambda id: id.core) if id not in silent]
-        ready = [id for id in able if members[id].is_ready]
+        ready = [id for id in able if members[id].ready <= now]
+        first = min((member.ready for member in members.values()), default=now)
+        if len(ready) < len(able) and not self.roster.usable and now - first < _GATHER_SECONDS:
+            ready = []
         cpus = granted or Counter({id: node.cpus for id, node in self._nodes.items()})
         entitled = [id for id in ready if id.core < cpus[id.node]]
         lost = self._dead | ({id.node for id in silent} - {id.node for id in able})

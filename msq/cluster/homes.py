@@ -21,10 +21,9 @@ class Homes:
         self._lock = threading.Lock()
 
     def of(self, pipeline: Pipeline) -> str | None:
+        if isinstance(rows := pipeline.input, RunInput):
+            return _sole_holder(rows)
         nodes = Counter(map(self._readers.get, _cached_stretches(pipeline)))
-        rows = pipeline.input
-        if isinstance(rows, RunInput) and rows.share is None:
-            nodes.update(run.data.node for run in rows.runs if isinstance(run.data, RunFile))
         return max(nodes, key=nodes.__getitem__, default=None)
 
     def ran(self, pipeline: Pipeline, node: str) -> None:
@@ -32,6 +31,15 @@ class Homes:
             if len(self._readers) > _REMEMBERED:
                 self._readers.clear()
             self._readers.update(dict.fromkeys(_cached_stretches(pipeline), node))
+
+
+def _sole_holder(rows: RunInput) -> str | None:
+    """A share of every run has no home: all of its stage's tasks would want the same node."""
+    if rows.share is not None and (rows.numbers is None or len(rows.numbers) == len(rows.runs)):
+        return None
+    nodes = (run.data.node for _, run in rows.numbered() if isinstance(run.data, RunFile))
+    first = next(nodes, None)
+    return first if all(node == first for node in nodes) else None
 
 
 def _cached_stretches(pipeline: Pipeline) -> Iterator[tuple[str, int]]:

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from msq.cluster.scheduler import MAX_TASKS_AT_ONCE, Roster, WorkerId
 from msq.cluster.worker import Task, Worker
-from msq.operators.shuffle_read import read_shares
+from msq.operators.shuffle_read import read_whole
 from msq.plan.runs import Run, TaskOutput
 from segments.batch import Batch
 
@@ -97,7 +97,7 @@ class ThreadPool:
         """Threads see the same files."""
 
     def read(self, runs: Sequence[Run]) -> list[Batch]:
-        return list(read_shares(runs, None, LOCAL_NODE, self.own_worker.fetch))
+        return read_whole(runs, LOCAL_NODE, self.own_worker.fetch)
 
     def release(self, try_id: str) -> None:
         self.own_worker.release(try_id)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from msq.cluster.faults import NodeLost, WorkerLost
 from msq.cluster.ray_runtime import USER_HOME
 from msq.cluster.scheduler import WorkerId
 from msq.plan.physical import Share
-from msq.plan.runs import InputLost, Run
+from msq.plan.runs import InputLost, Numbered
 from segments.kernel import Vector
 
 T = TypeVar("T")
@@ -100,9 +100,7 @@ class Peers:
         self._pool_id, self._core = pool_id, core
         self._found: dict[WorkerId, Any] = {}
 
-    def fetch(
-        self, node: str, runs: Sequence[tuple[int, Run]], share: Share
-    ) -> Callable[[], list[Vector]]:
+    def fetch(self, node: str, runs: Numbered, share: Share) -> Callable[[], list[Vector]]:
         def asked(id: WorkerId) -> tuple[WorkerId, Any]:
             serve = self._found[id].serve.options(concurrency_group=_READS, max_task_retries=-1)
             return id, serve.remote(runs, share)
@@ -145,7 +143,5 @@ class Worker(worker.Worker):
         super().__init__(this_node(), pool_id)
         self._peers = Peers(pool_id, core)
 
-    def fetch(
-        self, node: str, runs: Sequence[tuple[int, Run]], share: Share
-    ) -> Callable[[], list[Vector]]:
+    def fetch(self, node: str, runs: Numbered, share: Share) -> Callable[[], list[Vector]]:
         return self._peers.fetch(node, runs, share)

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,7 +22,7 @@ from msq.operators.context import Shared, TaskContext
 from msq.operators.pipeline import run_work
 from msq.operators.shuffle_read import packed_share
 from msq.plan.physical import FilterId, HashJoin, KeyFilter, Share, Work
-from msq.plan.runs import Place, Run, TaskOutput
+from msq.plan.runs import Numbered, Place, TaskOutput
 from segments.kernel import Vector
 
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
@@ -104,14 +104,12 @@ class Worker:
         output.leaves_state |= shares
         return output
 
-    def serve(self, runs: Sequence[tuple[int, Run]], share: Share) -> list[Vector]:
+    def serve(self, runs: Numbered, share: Share) -> list[Vector]:
         """A share of this node's runs, for another node."""
         with explained():
             return [packed_share(run, number, share) for number, run in runs]
 
-    def fetch(
-        self, node: str, runs: Sequence[tuple[int, Run]], share: Share
-    ) -> Callable[[], list[Vector]]:
+    def fetch(self, node: str, runs: Numbered, share: Share) -> Callable[[], list[Vector]]:
         """Ask the node that holds the runs. A worker with no peers holds them all."""
         return partial(self.serve, runs, share)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -12,14 +12,14 @@ from typing import Any, TypeAlias, TypeVar
 from ingest.bad_rows import BadRows
 from msq.functions import Evaluator
 from msq.plan.physical import FilterId, KeyFilter, Share
-from msq.plan.runs import Place, Run, TaskOutput
+from msq.plan.runs import Numbered, Place, TaskOutput
 from segments.errors import Error
 from segments.kernel import Vector
 
 T = TypeVar("T")
 
 # Asks another node for the share of some numbered runs. What it gives waits for the packed rows.
-Fetch: TypeAlias = Callable[[str, Sequence[tuple[int, Run]], Share], Callable[[], list[Vector]]]
+Fetch: TypeAlias = Callable[[str, Numbered, Share], Callable[[], list[Vector]]]
 
 
 def canceled() -> Error:

@@ -6,22 +6,27 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from msq.operators.context import Fetch, TaskContext
-from msq.operators.run_files import RunBytes, open_run, packed, unpacked
-from msq.plan.expr import SortKey
-from msq.plan.partitions import key_names
+from msq.operators.run_files import RowReader, RunBytes, open_run, packed, unpacked
+from msq.plan.expr import Column, SortKey
+from msq.plan.key_samples import key_names
 from msq.plan.physical import BUCKET, BUCKET_BITS, Cut, RunInput, Share
-from msq.plan.runs import Place, Run, RunFile, TaskOutput
+from msq.plan.runs import Numbered, Place, Run, RunFile, TaskOutput
 from segments import columns as cols
-from segments.batch import Batch
+from segments.batch import Batch, LazyColumns
 from segments.kernel import Vector
-from segments.types import Value, order_key
+from segments.types import BIGINT, Value, order_key
 
 _REQUEST_BYTES = 8 << 20
 _BYTES_UNDER_WAY = 32 << 20
+_SEARCHED_ROWS = 1 << 16  # Among more, every so many rows are searched first.
+_STRIDE = 1 << 12
+_BY_BUCKET = SortKey(Column(BUCKET, BIGINT))
 
 
 def read_runs(source: RunInput, task: TaskContext) -> Iterator[Batch]:
@@ -31,8 +36,8 @@ def read_runs(source: RunInput, task: TaskContext) -> Iterator[Batch]:
 
 def read_lazily(source: RunInput, task: TaskContext) -> Iterator[Batch]:
     """For an operator that holds all of its input, but needs few columns at a time."""
-    runs = [_moved(run, task.moved) for run in source.runs] if task.moved else source.runs
-    for batch in read_shares(runs, source.share, task.node, task.fetch, task.output):
+    runs = [(number, _moved(run, task.moved)) for number, run in source.numbered()]
+    for batch in _read_shares(runs, source.share, task.node, task.fetch, task.output):
         task.check_canceled()
         if batch.rows:
             yield batch
@@ -44,14 +49,18 @@ def _moved(run: Run, moved: Mapping[str, Place]) -> Run:
     return run
 
 
-def read_shares(
-    runs: Sequence[Run], share: Share, node: str, fetch: Fetch, output: TaskOutput | None = None
+def read_whole(runs: Sequence[Run], node: str, fetch: Fetch) -> list[Batch]:
+    return list(_read_shares(list(enumerate(runs)), None, node, fetch))
+
+
+def _read_shares(
+    runs: Numbered, share: Share, node: str, fetch: Fetch, output: TaskOutput | None = None
 ) -> Iterator[Batch]:
     """The share of each run, in order. Other nodes are asked ahead, and at the same time."""
     unasked = deque(_requests(runs, share, node))
     asked: deque[tuple[_Request, Callable[[], list[Vector]]]] = deque()
     arrived: dict[int, Vector] = {}
-    for number, run in enumerate(runs):
+    for number, run in runs:
         while unasked and sum(request.bytes for request, _ in asked) < _BYTES_UNDER_WAY:
             request = unasked.popleft()
             asked.append((request, fetch(request.node, request.runs, share)))
@@ -73,11 +82,11 @@ class _Request:
     bytes: float = 0
 
 
-def _requests(runs: Sequence[Run], share: Share, node: str) -> list[_Request]:
+def _requests(runs: Numbered, share: Share, node: str) -> list[_Request]:
     """In the order of their first runs. A key range is cut to fit, so it is one for each node."""
     part = len(share) / (1 << BUCKET_BITS) if isinstance(share, range) else float(share is None)
     requests, unfilled = [], dict[str, _Request]()
-    for number, run in enumerate(runs):
+    for number, run in runs:
         if isinstance(file := run.data, RunFile) and file.node != node:
             if file.node not in unfilled or unfilled[file.node].bytes >= _REQUEST_BYTES:
                 requests.append(_Request(file.node))
@@ -95,29 +104,56 @@ def packed_share(run: Run, number: int, share: Share) -> Vector:
 
 def share_of(run: Run, number: int, share: Share) -> Batch:
     """Of a file, each column is decoded whenever it is asked for."""
-    rows = run.data.slice if isinstance(run.data, Batch) else open_run(run.data)
+    rows = partial(_held_rows, run.data) if isinstance(run.data, Batch) else open_run(run.data)
     if share is None:
         return rows(0, run.rows)
+    search = _Search(rows)
     if isinstance(share, range):
-        buckets = cols.numbers(rows(0, run.rows)[BUCKET])
-        return rows(*buckets.searchsorted([share.start, share.stop]).tolist())
+        ends = (share.start, share.stop)
+        return rows(*(search.place(_BY_BUCKET, end, range(run.rows), bisect_left) for end in ends))
     keys, low, high = share.keys, share.low, share.high
-    leading = rows(0, run.rows)[key_names(keys)[0]]
 
     def rows_below(cut: Cut) -> int:
         if number == cut.run:
             return cut.position
-        start, stop = 0, run.rows
-        for at, (key, name, value) in enumerate(zip(keys, key_names(keys), cut.key, strict=False)):
-            side = _side_of(rows(start, stop)[name] if at else leading, key, value)
-            equal = (
-                search(range(stop - start), 0, key=side) for search in (bisect_left, bisect_right)
-            )
-            start, stop = [start + end for end in equal]
+        equal = range(run.rows)
+        for key, value in zip(keys, cut.key, strict=False):
+            ends = [search.place(key, value, equal, find) for find in (bisect_left, bisect_right)]
+            equal = range(*ends)
         # Equal keys are ordered by run, which lets one hot key span partitions.
-        return stop if number < cut.run else start
+        return equal.stop if number < cut.run else equal.start
 
     return rows(rows_below(low) if low else 0, rows_below(high) if high else run.rows)
+
+
+def _held_rows(batch: Batch, start: int, stop: int, picked: Vector | None = None) -> Batch:
+    if picked is None:
+        return batch.slice(start, stop)
+    taken = LazyColumns(batch.columns, lambda name: cols.take(batch[name], start + picked))
+    return Batch(taken, len(picked))
+
+
+@dataclass(frozen=True, slots=True)
+class _Search:
+    """Every partition searches every run, so it must not decode the whole of a key."""
+
+    rows: RowReader
+    known: dict[tuple[str, range], pa.Array] = field(default_factory=dict)
+
+    def place(self, key: SortKey, value: Value, within: range, find: Callable[..., int]) -> int:
+        """Where a bisection puts the value, among rows that are sorted by the key."""
+        [name] = key_names([key])
+
+        def bisected(tried: range) -> int:
+            if (name, tried) not in self.known:
+                picked = np.arange(len(tried)) * tried.step if tried.step > 1 else None
+                self.known[name, tried] = self.rows(tried.start, tried.stop, picked)[name]
+            return find(range(len(tried)), 0, key=_side_of(self.known[name, tried], key, value))
+
+        if len(within) > _SEARCHED_ROWS:
+            passed = bisected(within[_STRIDE - 1 :: _STRIDE])
+            within = within[passed * _STRIDE :][:_STRIDE]
+        return within.start + (bisected(within) if within else 0)
 
 
 def _side_of(column: pa.Array, key: SortKey, value: Value) -> Callable[[int], int]:

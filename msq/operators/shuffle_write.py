@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 
@@ -14,7 +13,7 @@ from msq.operators.buffering import groups_of
 from msq.operators.context import TaskContext
 from msq.operators.run_files import write_run
 from msq.plan.expr import Expr
-from msq.plan.partitions import key_names, order_by
+from msq.plan.key_samples import key_names, order_by, sample_of, summed
 from msq.plan.physical import (
     BUCKET,
     BUCKET_BITS,
@@ -26,8 +25,6 @@ from msq.plan.physical import (
 )
 from msq.plan.runs import (
     MAX_LISTED_KEYS,
-    SAMPLE_POSITION,
-    SAMPLE_WEIGHT,
     KeySummary,
     Run,
     TaskOutput,
@@ -42,7 +39,6 @@ from segments.sorting import order_by_code
 _GATHERED_RUN_ROWS = BATCH_ROWS * 3 // 4  # A batch of about the usual size needs no copying.
 _SORTED_RUN_ROWS = BATCH_ROWS * 5 // 2  # Every partition pays for its slice of every run.
 _FEW_RUNS = 48
-_SAMPLES_PER_PARTITION = 4096
 
 
 def write_runs(
@@ -50,7 +46,7 @@ def write_runs(
 ) -> None:
     """Add runs to `output`. They go to a scratch file once they pass `inline` bytes."""
     rows = _GATHERED_RUN_ROWS if isinstance(exchange, Gather) else _SORTED_RUN_ROWS
-    if isinstance(exchange, RangeShuffle):
+    if not isinstance(exchange, Gather):
         rows = max(rows, exchange.expected_rows // _FEW_RUNS)
     with ExitStack() as opened:
         file = None
@@ -73,6 +69,9 @@ def write_runs(
                 output.runs.append(Run(write_run(run, file, task.node), run.rows, size))
             output.rows += run.rows
             output.column_bytes.update(sizes)
+    if len(output.samples) > 1:  # One piece costs the controller less than many.
+        output.samples = [Batch.concat(output.samples)]
+        output.chunk_rows = output.chunk_rows and [summed(output.chunk_rows)]
 
 
 def spilled(batches: Iterable[Batch], exchange: Exchange, task: TaskContext) -> TaskOutput:
@@ -114,23 +113,13 @@ def _by_key(
     keys = Batch.concat([piece.select(key_names(shuffle.keys)) for piece in pieces])
     order = order_by(keys, shuffle.keys)
     batch = keys.take(order)
-    partition_rows = min(
-        shuffle.partition_rows, shuffle.partition_bytes * batch.rows // (size or 1)
-    )
-    stride = max(partition_rows // _SAMPLES_PER_PARTITION, 1)
-    # Each run starts its stride elsewhere, or the sample would lean toward the runs' first rows.
-    phase = zlib.crc32(f"{task.name.rpartition('_')[0]}:{len(output.runs)}".encode()) % stride
-    positions = np.arange(phase, max(batch.rows, phase), stride)
-    facts = {
-        SAMPLE_POSITION: cols.from_numbers(positions, pa.int64()),
-        SAMPLE_WEIGHT: cols.from_numbers(np.full(len(positions), stride), pa.int64()),
-    }
-    output.samples.append(batch.take(positions).with_columns(facts))
+    seed = f"{task.name.rpartition('_')[0]}:{len(output.runs)}"  # The same for every attempt.
+    output.samples.append(sample_of(batch, size, shuffle, seed))
     if shuffle.keys and shuffle.keys[0].expr == CHUNK:
         chunks = cols.numbers(batch[CHUNK.name])
         ends = np.append(np.flatnonzero(chunks[1:] != chunks[:-1]), batch.rows - 1)
         counts = np.diff(ends, prepend=-1)
-        output.chunk_rows.update(dict(zip(chunks[ends].tolist(), counts.tolist(), strict=True)))
+        output.chunk_rows.append(np.array([chunks[ends], counts]))
     return _reordered(pieces, order, batch.columns)
 
 

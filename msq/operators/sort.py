@@ -10,7 +10,7 @@ from msq.operators.reshape import limit
 from msq.operators.shuffle_read import read_runs
 from msq.operators.shuffle_write import spilled
 from msq.plan.expr import Column, SortKey
-from msq.plan.partitions import key_names, key_ranges, order_by
+from msq.plan.key_samples import key_names, key_ranges, order_by
 from msq.plan.physical import RangeShuffle, RunInput, SortRows
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
@@ -38,8 +38,7 @@ def _sort(
     output = spilled(rows, RangeShuffle(keys, 1 << 62, room), task)
     fields = tuple(Column(name, NULL) for name in output.column_bytes)
     count = min(-(-output.column_bytes.total() // (room or 1)), -(-output.rows // _MIN_RANGE_ROWS))
-    for share in key_ranges([output], keys, count):
-        ranged = RunInput(tuple(output.runs), fields, share)
+    for ranged in key_ranges(RunInput(output.runs, fields), [output], keys, count):
         yield from _sorted(list(read_runs(ranged, task)), keys)
 
 

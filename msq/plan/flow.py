@@ -17,6 +17,7 @@ _Node = TypeVar("_Node", bound=Plan)
 
 _MIN_TASK_ROWS = 1 << 16  # Below this, starting a task costs more than sharing the work saves.
 _SCAN_TASK_ROWS = 1 << 22
+_MOST_SCAN_TASKS = 4000
 _SHUFFLE_TASK_ROWS = 1 << 22
 _LOAD_TASK_ROWS = 1 << 20
 _MOST_TASKS = 100_000  # Of a stage. The controller holds them all, so past this they grow instead.
@@ -46,16 +47,17 @@ def detached(node: _Node) -> _Node:
     return map_children(node, lambda child: Values(child.fields, Batch({}, 0)))  # type: ignore[return-value]
 
 
+def reader(rows: RunInput, weight: float = 0) -> Pipeline:
+    return Pipeline(f"read stage {rows.stage}", rows, (), weight)
+
+
 def reading(output: StageOutput, tasks: int = 1) -> Flow:
     """A finished stage's rows, in order."""
-    shares = split_runs(output.runs, tasks)
-    label = f"read stage {output.number}"
-    return Flow(
-        tuple(
-            Pipeline(label, RunInput(runs, output.fields, None, output.number)) for runs in shares
-        ),
-        output.fields,
+    shares = (
+        RunInput(runs, output.fields, None, output.number)
+        for runs in split_runs(output.runs, tasks)
     )
+    return Flow(tuple(map(reader, shares)), output.fields)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +76,8 @@ class Sizing:
         return self.room * self.workers // tasks
 
     def scan_tasks(self, rows: int) -> int:
-        return self._tasks(rows, _SCAN_TASK_ROWS)
+        most = max(_MOST_SCAN_TASKS, 4 * self.workers)  # Each costs the controller time and memory.
+        return self._tasks(rows, max(_SCAN_TASK_ROWS, -(-rows // most)))
 
     def partitions(self, size: Estimate | StageOutput) -> int:
         """For an operator that holds its input. Each task cuts further what still does not fit."""

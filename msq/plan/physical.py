@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from msq.plan.expr import Call, Column, Expr, Literal, SortKey, conjuncts
@@ -25,6 +25,7 @@ from msq.plan.nodes import (
 from msq.plan.runs import Run, StageOutput
 from msq.plan.sinks import SegmentSink, TaskSink
 from segments.conditions import Condition
+from segments.kernel import Vector
 from segments.metadata import StoredColumn
 from segments.types import BIGINT, Value
 
@@ -89,14 +90,21 @@ Share: TypeAlias = range | KeyRange | None
 class RunInput:
     """A share of what an earlier stage wrote."""
 
-    runs: tuple[Run, ...]
+    runs: Sequence[Run]
     fields: Fields
     share: Share = None
     stage: int | None = None  # None if the task itself has spilled the runs.
+    # The runs that can hold any of the share, where that is known.
+    numbers: Vector | None = field(default=None, compare=False)
 
     @staticmethod
     def of(output: StageOutput, share: Share = None) -> RunInput:
         return RunInput(output.runs, output.fields, share, output.number)
+
+    def numbered(self) -> Iterable[tuple[int, Run]]:
+        if self.numbers is None:
+            return enumerate(self.runs)
+        return ((number, self.runs[number]) for number in self.numbers.tolist())
 
 
 Input: TypeAlias = SegmentInput | FileInput | RunInput | Values | Series
@@ -219,6 +227,7 @@ class HashShuffle:
 
     keys: tuple[Expr, ...]
     summarised: tuple[Expr, ...] = ()
+    expected_rows: int = 0  # Of the whole stage.
 
 
 @dataclass(frozen=True, slots=True)

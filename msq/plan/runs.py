@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ingest.errors import NeedsWiderTypes
 from msq.plan.nodes import Fields
@@ -14,10 +15,6 @@ from segments.errors import Error
 from segments.kernel import Vector
 from segments.types import Value
 
-# Columns of a range shuffle's sample, beside the keys.
-SAMPLE_RUN = "#run"
-SAMPLE_POSITION = "#position"
-SAMPLE_WEIGHT = "#weight"
 MAX_LISTED_KEYS = 256  # Of more, only the range is used to prune by.
 
 
@@ -54,6 +51,9 @@ class Run:
     bytes: int
 
 
+Numbered: TypeAlias = Sequence[tuple[int, Run]]  # Some of a stage's runs, with their places in it.
+
+
 @dataclass(frozen=True, slots=True)
 class KeySummary:
     """A join key's values: all of them if `exact`, else ones that span them all."""
@@ -76,8 +76,8 @@ class TaskOutput:
     runs: list[Run] = field(default_factory=list)
     column_bytes: Counter[str] = field(default_factory=Counter)
     bucket_rows: Vector | None = None
-    samples: list[Batch] = field(default_factory=list)  # One for each run.
-    chunk_rows: Counter[int] = field(default_factory=Counter)
+    samples: list[Batch] = field(default_factory=list)  # Of the runs, in order.
+    chunk_rows: list[Vector] = field(default_factory=list)  # Time chunks, over their row counts.
     key_summaries: list[KeySummary] = field(default_factory=list)
     result: Any = None  # Of a sink that is not an exchange.
     rejects: Batch | None = None

@@ -9,31 +9,21 @@ from typing import TypeVar
 from msq.operators.aggregate import state_fields
 from msq.plan import nodes
 from msq.plan.expr import Column, Expr, Named, SortKey, columns_in
-from msq.plan.flow import Flow, Sizing, detached, reading
+from msq.plan.flow import Flow, Sizing, detached, reader, reading
 from msq.plan.join_stages import JoinStager
+from msq.plan.key_samples import key_ranges
+from msq.plan.load_stages import write_segments
 from msq.plan.nodes import Fields, Plan, Project, Values
-from msq.plan.partitions import (
-    MAX_SEGMENT_COLUMN_BYTES,
-    bucket_bytes,
-    even_spans,
-    key_ranges,
-    segment_partitions,
-)
+from msq.plan.partitions import bucket_bytes, even_spans
 from msq.plan.physical import (
-    CHUNK,
-    AssignChunks,
     FinalAggregate,
     Gather,
     HashShuffle,
     PartialAggregate,
-    Pipeline,
     RangeShuffle,
     RunInput,
-    Share,
     SortRows,
     Stage,
-    Work,
-    WriteSegments,
 )
 from msq.plan.runs import StageOutput
 from msq.plan.scan_tasks import ScanLog, constant_flow, scan_flow
@@ -42,12 +32,10 @@ from msq.plan.stages import Stages
 from msq.plan.ties import tie_breakers
 from msq.session import Session
 from segments.batch import Batch
-from segments.errors import Error
 from segments.metadata import SegmentFile
 
 T = TypeVar("T")
 
-_MAX_SEGMENTS = 100_000
 
 _MAX_TOP_ROWS = 1 << 18  # A LIMIT up to this is applied by each task, ahead of one last sort.
 
@@ -73,27 +61,7 @@ class Stager:
 
     def write(self, plan: Plan, sink: SegmentSink) -> list[SegmentFile]:
         self._shared.clear()
-        keys = tuple(SortKey(key) for key in (CHUNK, *(sink.cluster_keys or sink.sort_keys)))
-        smallest = max(sink.rows_per_segment, self.sizing.load_task_rows(0))
-        expected = self._stages.estimate(plan).rows
-        shuffle = RangeShuffle(keys, smallest, MAX_SEGMENT_COLUMN_BYTES, expected)
-        chunked = self.flow(plan).then(AssignChunks(sink), (*plan.fields, CHUNK))
-        output = self._stages.run(chunked, shuffle, plan)
-        if output.rows // sink.rows_per_segment > _MAX_SEGMENTS:
-            message = f"The {output.rows:,} rows would make over {_MAX_SEGMENTS:,} segments."
-            raise Error("TooManyPartitions", f"{message} Raise rowsPerSegment.")
-        task_rows = self.sizing.load_task_rows(output.rows)
-        parts = segment_partitions(output, keys, sink.rows_per_segment, task_rows)
-        if output.tasks and not parts:
-            return []
-        lines = _shares(output, [part.share for part in parts] or [None]).pipelines
-        counts = [part.segments for part in parts] or [()]
-        work = (
-            Work(line, WriteSegments(sink, segments))
-            for line, segments in zip(lines, counts, strict=True)
-        )
-        written = self._stages.run_work(work, (), plan)
-        return [file for task in written.tasks for file in task.result]
+        return write_segments(self._stages, self.flow(plan), plan, sink)
 
     def flow(self, plan: Plan) -> Flow:
         match plan:
@@ -131,17 +99,18 @@ class Stager:
         """The same rows, with equal keys in one task."""
         if not keys:
             return self._stages.single(flow, plan)
-        if len(flow.pipelines) == 1 and self.sizing.partitions(self._stages.estimate(plan)) == 1:
+        size = self._stages.estimate(plan)
+        if len(flow.pipelines) == 1 and self.sizing.partitions(size) == 1:
             return flow
-        output = self._stages.run(flow, HashShuffle(tuple(keys)), plan)
+        output = self._stages.run(flow, HashShuffle(tuple(keys), expected_rows=size.rows), plan)
         count = self.sizing.partitions(output)
         if count == 1:
             return reading(output)
         sizes = bucket_bytes(output)
         spans = even_spans(sizes, count)
         lines = (
-            replace(line, weight=float(sizes[span.start : span.stop].sum()))
-            for line, span in zip(_shares(output, spans).pipelines, spans, strict=True)
+            reader(RunInput.of(output, span), float(sizes[span.start : span.stop].sum()))
+            for span in spans
         )
         return Flow(tuple(lines), output.fields)
 
@@ -164,9 +133,13 @@ class Stager:
             size = self._stages.estimate(node)
             count = self.sizing.partitions(size)
             rows = self.sizing.rows_per_task or max(size.rows // count, 1 << 16)
-            shuffle = RangeShuffle(keys, rows, max(size.bytes // count, self.sizing.room))
+            shuffle = RangeShuffle(
+                keys, rows, max(size.bytes // count, self.sizing.room), size.rows
+            )
             output = self._stages.run(flow, shuffle, node)
-            flow = _shares(output, key_ranges(output.tasks, keys, self.sizing.partitions(output)))
+            count = self.sizing.partitions(output)
+            ranges = key_ranges(RunInput.of(output), output.tasks, keys, count)
+            flow = Flow(tuple(map(reader, ranges)), output.fields)
         return _projected(flow.then(SortRows(keys)), node.fields)
 
     def _limit(self, node: nodes.Limit) -> Flow:
@@ -199,9 +172,3 @@ def _projected(flow: Flow, fields: Fields, exprs: Sequence[Expr] | None = None) 
         return flow
     outputs = tuple(Named(field.name, expr) for field, expr in zip(fields, exprs, strict=True))
     return flow.then(Project(Values(flow.fields, Batch({}, 0)), outputs), fields)
-
-
-def _shares(output: StageOutput, shares: Sequence[Share]) -> Flow:
-    label = f"read stage {output.number}"
-    inputs = (RunInput.of(output, share) for share in shares)
-    return Flow(tuple(Pipeline(label, part) for part in inputs), output.fields)

@@ -94,7 +94,8 @@ class Sample:
             return []
         weights = self._weights[within.start : within.stop]
         middles = np.cumsum(weights) - weights / 2
-        at = np.minimum(middles.searchsorted(np.array(shares) * weights.sum()), len(within) - 1)
+        below = np.rint(np.array(shares) * weights.sum())
+        at = np.minimum(middles.searchsorted(below, "right"), len(within) - 1)
         rows = self._order[at + within.start]
         chosen, runs = self._rows.take(rows), self._run_starts.searchsorted(rows, "right") - 1
         values = (cols.to_values(chosen[name]) for name in (_POSITION, *key_names(self._keys)))

@@ -6,6 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from ingest.errors import NeedsWiderTypes
@@ -126,7 +127,8 @@ class Controller:
                     session, self._workforce, try_id, running.stop, request.max_values, pretend
                 )
                 running.runner = runner
-                reply = _answer(statement, session, runner)
+                with closing(runner):
+                    reply = _answer(statement, session, runner)
             keeps_files = not all(isinstance(run.data, Batch) for run in reply.runs)
         finally:
             if not keeps_files:

@@ -60,6 +60,11 @@ class PlanRunner:
         self.scans = self._stager.scans
         self.stages: list[Stage] = []
 
+    def close(self) -> None:
+        """Break the cycles, or the stages' rows would stay until the collector next runs."""
+        self._stager.close()
+        del self._stager
+
     def query(self, plan: Plan) -> StageOutput:
         return self._stager.query(optimize(plan, self._session))
 

@@ -51,6 +51,9 @@ class Stager:
         self._joins = JoinStager(self._stages, self.flow, session.settings.sql_join_algorithm)
         self._shared: dict[int, StageOutput] = {}
 
+    def close(self) -> None:
+        del self._joins  # It refers back to this.
+
     def query(self, plan: Plan) -> StageOutput:
         self._shared.clear()
         return self._stages.run(self.flow(plan), Gather(), plan)

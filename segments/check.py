@@ -46,8 +46,8 @@ def earlier_entries(log: TableLog, table: Snapshot) -> list[Entry]:
 def check_segment(store: Store, file: SegmentFile, time: StoredColumn) -> None:
     segment = Segment.open(store, file, cached=False)
     segment.verify(file)
-    times = file.stats[time.id]
-    if not file.start <= times.low <= times.high < file.end:
+    times = file.stats.get(time.id)
+    if times is None or times.low is None or not file.start <= times.low <= times.high < file.end:
         raise _untrue(file, "holds times outside its time chunk")
     if not file.key_columns:
         return

@@ -103,8 +103,9 @@ class TableLog:
             segments = head.contents.pack(head.columns)
             content = log_format.encode_with_rows(state, segments)
             self.store.create_if_absent(self.path(head.version, "checkpoint"), content)
+            packed = Packed(segments, self._where(head.version, "checkpoint"))
             with self._lock:
-                self._checkpointed = replace(head, contents=SegmentList(Packed(segments)))
+                self._checkpointed = replace(head, contents=SegmentList(packed))
                 if self._head is head:
                     self._head = self._checkpointed
 
@@ -152,7 +153,7 @@ class TableLog:
             version=version,
             time=state.time,
             definition=state.definition,
-            contents=SegmentList(Packed(segments)),
+            contents=SegmentList(Packed(segments, where)),
             keys=state.keys,
             oldest=state.oldest,
         )

@@ -139,7 +139,7 @@ class _OutlinedEntry(msgspec.Struct, gc=False):
 class Packed:
     """The segments of a checkpoint. An entry is decoded only when it is asked for."""
 
-    def __init__(self, batch: pa.RecordBatch, where: str = "") -> None:
+    def __init__(self, batch: pa.RecordBatch, where: str) -> None:
         self._where = where
         self._columns: dict[str, pa.Array] = dict(
             zip(batch.schema.names, batch.columns, strict=True)

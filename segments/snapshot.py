@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from segments import columns
 from segments.conditions import ALWAYS, Condition, Zones
 from segments.kernel import Vector
+from segments.log_format import damaged
 from segments.metadata import (
     PSEUDO_COLUMNS,
     ColumnStats,
@@ -31,7 +32,7 @@ from segments.segment_list import (
     SegmentList,
 )
 from segments.store import Store
-from segments.types import Value
+from segments.types import TIME_COLUMN, TIMESTAMP, Value
 
 _MANY_SEGMENTS = 1000
 _FEW_SEGMENTS = 50
@@ -65,6 +66,13 @@ class Snapshot:
     @cached_property
     def by_name(self) -> Mapping[str, StoredColumn]:
         return {column.name: column for column in self.columns}
+
+    @property
+    def time_column(self) -> StoredColumn:
+        column = self.by_name.get(TIME_COLUMN)
+        if column is None or column.type != TIMESTAMP:
+            raise damaged(self.store.locate(f"{self.folder}/log"), f"defines no {TIME_COLUMN}")
+        return column
 
     @property
     def segment_count(self) -> int:

@@ -4,7 +4,7 @@ A checksum shows that a file is as it was written, and not that msq wrote it.
 """
 
 from segments.metadata import Definition, Entry, Layout, SegmentOutline
-from segments.types import MULTI_VALUE, TIME_COLUMN, TIMESTAMP, SqlType
+from segments.types import MULTI_VALUE, SqlType
 
 MAX_ROWS = 2**31 - 1
 _END_OF_TIME = 2**62
@@ -37,11 +37,6 @@ def check_definition(definition: Definition) -> None:
         check_type(kind)
     if definition.layout:
         _check_layout(definition.layout)
-
-
-def check_has_time(definition: Definition) -> None:
-    times = [column.type for column in definition.columns if column.name == TIME_COLUMN]
-    require(not definition.born or times == [TIMESTAMP], TIME_COLUMN)
 
 
 def check_outline(file: SegmentOutline) -> None:

@@ -22,7 +22,6 @@ from msq.statements.write import Write, named, narrowed, sort_keys_for, usual_la
 from segments.metadata import FIRST_SUBCOLUMN_ID, Entry, Layout, StoredColumn
 from segments.snapshot import Snapshot
 from segments.transaction import SEGMENT_NAME
-from segments.types import TIME_COLUMN
 
 
 def compact(statement: Compact, session: Session, runner: Runner) -> Outcome:
@@ -60,7 +59,7 @@ def _overlapping(
     entries: Sequence[Entry], grain: Grain | None, table: Snapshot
 ) -> Iterator[list[Entry]]:
     """Groups of segments whose rows may share a chunk."""
-    time = table.by_name[TIME_COLUMN].id
+    time = table.time_column.id
 
     def span(entry: Entry) -> tuple[int, int]:
         if grain is None:

@@ -34,7 +34,7 @@ def ingest(statement: Ingest, session: Session, runner: Runner) -> Outcome:
         if ranges is not None:
             edit.depend_on(time_condition(ranges))
             if old:
-                time = old.values[base.by_name[TIME_COLUMN]]
+                time = old.values[base.time_column]
                 rows_removed = remove_rows(edit, old, _within(time, ranges, session))
         if not rows_added:
             _check_empty(statement, rows_removed, session)

@@ -33,7 +33,6 @@ from segments.metadata import (
 from segments.snapshot import Snapshot
 from segments.store import Store
 from segments.transaction import VACUUM, AlreadyCommitted, Change, Request, check_not_executed
-from segments.types import TIME_COLUMN
 from segments.warehouse import retained
 
 
@@ -130,7 +129,7 @@ def _check_segments(
     table: Snapshot, entries: Sequence[Entry], session: Session, runner: Runner
 ) -> None:
     """A scan shares out the work: the task that gets a segment's first row checks it."""
-    time, files = table.by_name[TIME_COLUMN], {entry.file.path: entry.file for entry in entries}
+    time, files = table.time_column, {entry.file.path: entry.file for entry in entries}
     path, row = pseudo_column(SEGMENT_PATH, session), pseudo_column(SEGMENT_ROW, session)
     scan = Scan(table.holding(entries), (path, row), (path.column, row.column))
     verify = partial(_check_share, table.store, files, time, scan.fields)

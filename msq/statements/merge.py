@@ -36,7 +36,7 @@ from msq.statements.write import Write, named, usual_layout
 from segments.conditions import ALWAYS, Condition
 from segments.errors import Error
 from segments.metadata import SEGMENT_PATH, SEGMENT_ROW, Entry, StoredColumn
-from segments.types import BIGINT, TIME_COLUMN
+from segments.types import BIGINT
 
 
 def merge(statement: Merge, session: Session, runner: Runner) -> Outcome:
@@ -133,7 +133,7 @@ class _MergePlan:
         table = self.target.table
         defaults: dict[StoredColumn, Expr] = {c: Literal(None, c.type) for c in table.columns}
         if self.inserts and usual_layout(table).period is None:
-            time = table.by_name[TIME_COLUMN]
+            time = table.time_column
             defaults[time] = Literal(0, time.type)
         return self._values(self.inserts, defaults)
 

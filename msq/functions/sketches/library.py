@@ -1,5 +1,6 @@
 """Hands serialised sketches to the DataSketches library, which is imported when first needed."""
 
+import struct
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from msq.functions.aggregates.blobs import corrupt
 from msq.functions.sketches.types import HLL, QUANTILES, THETA
+from msq.functions.sketches.vetting import IS_SAFE
 from segments import columns as cols
 from segments.kernel import Vector
 from segments.types import SqlType
@@ -25,9 +27,15 @@ def library() -> Any:
 def for_each(column: pa.Array, family: SqlType, ask: Callable[[Any], _T]) -> list[_T | None]:
     """What the library's object for each sketch answers."""
     deserialize = getattr(library(), _CLASSES[family]).deserialize
+
+    def answer(blob: bytes) -> _T:
+        if not IS_SAFE[family](blob):
+            raise corrupt(family)
+        return ask(deserialize(blob))
+
     try:
-        return [None if blob is None else ask(deserialize(blob)) for blob in column.to_pylist()]
-    except (ValueError, IndexError, RuntimeError, MemoryError):
+        return [None if blob is None else answer(blob) for blob in column.to_pylist()]
+    except (ValueError, IndexError, RuntimeError, MemoryError, struct.error):
         raise corrupt(family) from None
 
 

@@ -1,11 +1,12 @@
 // Rows as a table.
 
 import { el, fill } from "./dom.js";
-import { count } from "./format.js";
+import { count, cut } from "./format.js";
 import { button } from "./widgets.js";
 
 const CELLS_AT_A_TIME = 4000;
 const LONG_TEXT = 48;
+const LONG_LONE_TEXT = 20_000; // A lone column, such as a plan, has the whole width.
 
 export const isNumber = (type) => ["BIGINT", "DOUBLE", "FLOAT"].includes(type);
 
@@ -14,6 +15,7 @@ export const isTime = (type) => ["TIMESTAMP", "DATE"].includes(type);
 /** `columns` have a `name`, and a `type` or `isNumber`. A cell is text, an element or null. */
 export function grid(columns, rows, { numbered = false } = {}) {
   const classes = columns.map((column) => (column.isNumber || isNumber(column.type) ? "number" : null));
+  const isLone = columns.length === 1 && !classes[0];
   const body = el("tbody");
   const more = el("div.more.row");
 
@@ -23,7 +25,7 @@ export function grid(columns, rows, { numbered = false } = {}) {
     for (let at = start; at < end; at++) {
       body.append(el("tr", null,
         numbered && el("td.ordinal", null, at + 1),
-        rows[at].map((value, column) => cell(value, classes[column])),
+        rows[at].map((value, column) => cell(value, classes[column], isLone)),
         el("td.filler")));
     }
     more.hidden = end === rows.length;
@@ -36,15 +38,14 @@ export function grid(columns, rows, { numbered = false } = {}) {
     columns.map(({ name, type }, at) =>
       el("th", { scope: "col", class: classes[at], title: name }, name, type && el("span.type", null, type))),
     el("th.filler", { "aria-hidden": "true" }));
-  return [el("table.grid", null, el("thead", null, head), body), more];
+  return [el("table.grid", { class: isLone && "lone" }, el("thead", null, head), body), more];
 }
 
-function cell(value, alignment) {
+function cell(value, alignment, isLone) {
   if (value === null) return el("td", { class: alignment }, el("span.null", null, "NULL"));
-  if (typeof value !== "string" || (value.length <= LONG_TEXT && !value.includes("\n"))) {
-    return el("td", { class: alignment }, value);
-  }
-  const folded = value.slice(0, 200).replaceAll("\n", " ↵ ");
+  const fits = typeof value !== "string" || (isLone ? value.length <= LONG_LONE_TEXT : value.length <= LONG_TEXT && !value.includes("\n"));
+  if (fits) return el("td", { class: alignment }, value);
+  const folded = cut(value, 200).replaceAll("\n", " ↵ ");
   const toggle = () => fill(node, node.classList.toggle("open") ? value : folded);
   const node = el("td.long", {
     tabindex: 0,

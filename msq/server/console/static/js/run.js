@@ -47,21 +47,23 @@ export class Run {
       if (this.#stop.signal.aborted) throw new api.ApiError({ code: "Canceled", message: "The script was canceled." });
       this.record = this.result = null;
       const sql = inPlace(characters, [...sets, statement]);
-      await (statement.kind === "query" ? this.#query(sql) : this.#task(sql));
+      const text = characters.slice(statement.start, statement.end).join("");
+      await (statement.kind === "query" ? this.#query(sql, text) : this.#task(sql));
       this.records.push(this.record);
     }
   }
 
-  async #query(sql) {
+  async #query(sql, text) {
     const id = crypto.getRandomValues(new Uint32Array(4)).reduce((hex, part) => hex + part.toString(16).padStart(8, "0"), "");
-    const answer = api.cells(sql, { sqlQueryId: id, sqlOuterLimit: MAX_ROWS + 1 }, this.#stop.signal);
+    const sqlOuterLimit = /^EXPLAIN/i.test(text) ? null : MAX_ROWS + 1; // It would show in the plan.
+    const answer = api.cells(sql, { sqlQueryId: id, sqlOuterLimit }, this.#stop.signal);
     const ended = answer.then(() => true, () => true);
     while (!(await Promise.race([ended, pause(POLL_MS)]))) {
       this.record = await api.statement(id).catch(() => this.record);
       this.onchange();
     }
     const { report, ...result } = await answer;
-    this.record = { id, sql, report, kind: "query", table: null, rows: result.rows.length, duration_ms: 1000 * report.seconds };
+    this.record = { id, report, sql: text, kind: "query", table: null, rows: result.rows.length, duration_ms: 1000 * report.seconds };
     this.result = { ...result, sql };
   }
 

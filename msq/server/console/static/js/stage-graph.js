@@ -3,7 +3,7 @@
 import { el, svg } from "./dom.js";
 import { bytes, count, duration, roughCount } from "./format.js";
 
-const [WIDTH, HEIGHT, STEP_GAP, LANE_GAP] = [272, 168, 36, 16];
+const [WIDTH, HEIGHT, STEP_GAP, LANE_GAP] = [272, 168, 48, 20];
 const MAX_STEPS_ACROSS = 3; // A longer graph runs down, as the page does.
 const HIGH_SKEW = 2;
 
@@ -17,14 +17,19 @@ export function stageGraph(stages, state) {
   const [length, breadth] = isAcross ? [WIDTH, HEIGHT] : [HEIGHT, WIDTH];
   const point = (along, aside) => (isAcross ? [along, aside] : [aside, along]);
   const corner = (number) => [cells.get(number).step * (length + STEP_GAP), cells.get(number).lane * (breadth + LANE_GAP)];
-  const states = new Map(stages.map((stage) => [stage.number, stateOf(stage, stages, state)]));
+  const states = new Map(stages.map((stage) => [stage.number, stage.tasks_done < stage.tasks ? state : "succeeded"]));
 
   function edge(input, number) {
     const [[start, from], [end, to]] = [input, number].map(corner).map(([along, aside]) => [along, aside + breadth / 2]);
+    const curve = (along, a, b) => ["C", point(along + STEP_GAP / 2, a), point(along + STEP_GAP / 4, b), point(along + STEP_GAP - 6, b)];
+    const [leaves, arrives] = [start + length, end - STEP_GAP];
+    // An arrow that skips a step runs between the lanes, and so behind no card.
+    const alley = from + (breadth + LANE_GAP) / 2;
     const d = [
-      "M", point(start + length, from), "L", point(end - STEP_GAP, from),
-      point(end - STEP_GAP / 2 - 3, from), point(end - STEP_GAP / 2 - 3, to), point(end - 1, to),
-      "M", point(end - 6, to - 4), "L", point(end - 1, to), point(end - 6, to + 4),
+      "M", point(leaves, from),
+      ...(leaves < arrives ? [...curve(leaves, from, alley), "L", point(arrives, alley)] : []),
+      ...curve(arrives, leaves < arrives ? alley : from, to),
+      "L", point(end - 1, to), "M", point(end - 6, to - 4), "L", point(end - 1, to), point(end - 6, to + 4),
     ];
     return svg("path.edge", { class: states.get(number), d: d.join(" ") });
   }
@@ -50,27 +55,16 @@ function layout(stages) {
   const end = Math.max(...backwards.map(({ chain }) => chain)) + 1;
   for (const cell of backwards) cell.step = Math.min(end, ...cell.readers.map(({ step }) => step)) - 1;
 
-  const taken = new Set();
-  for (const cell of backwards.sort((a, b) => b.step - a.step || b.chain - a.chain)) {
-    // It also takes the places that its arrows cross, so that none runs behind a card.
-    const length = Math.max(cell.step + 1, ...cell.readers.map(({ step }) => step)) - cell.step;
-    const needed = (lane) => Array.from({ length }, (_, ahead) => `${cell.step + ahead} ${lane}`);
-    cell.lane = cell.readers[0]?.lane ?? 0;
-    while (needed(cell.lane).some((place) => taken.has(place))) cell.lane++;
-    for (const place of needed(cell.lane)) taken.add(place);
+  const readerLane = ({ readers }) => readers[0]?.lane ?? 0;
+  for (let step = end - 1; step >= 0; step--) {
+    backwards.filter((cell) => cell.step === step)
+      .sort((a, b) => readerLane(a) - readerLane(b) || b.chain - a.chain)
+      .forEach((cell, lane) => (cell.lane = lane));
   }
   return cells;
 }
 
-const isDone = (stage) => stage.tasks_done >= stage.tasks;
-
-function stateOf(stage, stages, statementState) {
-  if (isDone(stage) || statementState === "succeeded") return "succeeded";
-  const isBlocked = stages.some((other) => stage.inputs.includes(other.number) && !isDone(other));
-  return isBlocked && !stage.tasks_done ? "waiting" : statementState;
-}
-
-const STATE_NAMES = { running: "running", waiting: "waiting", failed: "stopped", cancelled: "stopped" };
+const STATE_NAMES = { running: "running", failed: "stopped", cancelled: "stopped" };
 
 /** Where the rows come from, with a long path cut down to its end, and where they go. */
 function titleLines(title) {

@@ -35,8 +35,10 @@ def check_integers(
     """Fail if reading the segments in the column's type would round an integer. Only those whose
     bounds leave a doubt are read."""
     integers = _INTEGERS_OF.get(column.type)
+    if not integers:
+        return
     doubtful = [entry for entry in entries if _may_round(entry.file.stats.get(column.id), integers)]
-    if not integers or not doubtful:
+    if not doubtful:
         return
     as_written = Definition(1, (StoredColumn(column.id, column.name, integers),))
     field = session.column(column.name, integers)
@@ -47,7 +49,7 @@ def check_integers(
     runner.collect(Aggregate(scan, (), (count,)))
 
 
-def _may_round(stats: ColumnStats | None, integers: SqlType | None) -> bool:
+def _may_round(stats: ColumnStats | None, integers: SqlType) -> bool:
     if stats is None or stats.type != integers:
         return False
     return stats.type.is_array or max(-(stats.low or 0), stats.high or 0) > _ALWAYS_EXACT

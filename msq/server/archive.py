@@ -12,6 +12,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 import psutil
@@ -22,6 +23,8 @@ from msq.report import Report
 from msq.server.records import Failure, Page, Record, now_ms
 from segments.errors import Error
 from segments.warehouse import Warehouse
+
+T = TypeVar("T")
 
 RETENTION_DAYS = 7
 MAX_TASKS = 1000
@@ -90,10 +93,8 @@ class Archive:
             return None
         if (ended := self._read_ended(task_id)) is not None:
             return ended
-        content = self._store.read(_path(task_id, "started"))
-        if content is None:
+        if (started := self._read(_path(task_id, "started"), _Started)) is None:
             return None
-        started = msgspec.json.decode(content, type=_Started)
         heard = self._last_heard(task_id)
         if _is_alive(started.server, heard):
             return replace(started.record, duration_ms=now_ms() - started.record.created)
@@ -137,21 +138,20 @@ class Archive:
         """Delete what is past its retention, and settle the tasks that lost their server."""
         files, result_bytes = self._files(), 0
         ended = [record for record in self.records() if record.state != "RUNNING"]
+        ended.sort(key=lambda record: -record.created - record.duration_ms)
         for number, record in enumerate(ended):
             names, size = files.get(record.id, []), sum(page.bytes for page in record.pages)
             result_bytes += size
             age = now_ms() - record.created - record.duration_ms
-            if (
-                number >= MAX_TASKS
-                or age > RETENTION_DAYS * 86_400_000
-                or (size and result_bytes > MAX_RESULT_BYTES)
-            ):
+            is_over = number >= MAX_TASKS or (size and result_bytes > MAX_RESULT_BYTES)
+            if is_over or age > RETENTION_DAYS * 86_400_000:
                 # `.ended` goes last, so that a sweep that is cut short is taken up again.
                 self._delete(sorted(names, key=lambda name: name.endswith(".ended")))
-            elif record.state == "FAILED":
+                continue
+            if record.state == "FAILED":
                 self._delete(name for name in names if name.endswith(".page"))
             # A commit may still be on its way just after its server has died.
-            if record.id not in self._ended and _SILENCE_MS < age <= RETENTION_DAYS * 86_400_000:
+            if record.id not in self._ended and age > _SILENCE_MS:
                 self.end(record)
 
     def _delete(self, names: Iterable[str]) -> None:
@@ -165,11 +165,17 @@ class Archive:
         return files
 
     def _read_ended(self, task_id: str) -> Record | None:
-        content = self._store.read(_path(task_id, "ended"))
-        if content is None:
-            return None
-        record = self._ended[task_id] = msgspec.json.decode(content, type=Record)
+        if (record := self._read(_path(task_id, "ended"), Record)) is not None:
+            self._ended[task_id] = record
         return record
+
+    def _read(self, path: str, kind: type[T]) -> T | None:
+        content = self._store.read(path)
+        try:
+            return None if content is None else msgspec.json.decode(content, type=kind)
+        except msgspec.DecodeError as error:
+            message = f"{self._store.locate(path)} is damaged: {error}. Delete it."
+            raise Error("StorageError", message) from None
 
     def _last_heard(self, task_id: str) -> int:
         info = self._store.info(_path(task_id, "started"))

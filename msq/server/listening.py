@@ -21,14 +21,15 @@ from msq.server.service import Service, log
 from msq.server.tasks import keep_house
 
 _MAX_HEAD_BYTES = 64 << 10
+_HEAD_SECONDS = 60
 _REPLY_SECONDS = 3  # For replies that are under way when the server is stopped.
 _STOP_SECONDS = 20
 
 
 def listener_at(host: str, port: int, has_token: bool) -> socket.socket:
     try:
-        flags = {"type": socket.SOCK_STREAM, "flags": socket.AI_PASSIVE}
-        family, *_, address = min(socket.getaddrinfo(host or None, port, **flags))
+        found = socket.getaddrinfo(host or None, port, 0, socket.SOCK_STREAM, 0, socket.AI_PASSIVE)
+        family, *_, address = min(found)  # IPv4, if the name has both.
         if not has_token and not ipaddress.ip_address(address[0]).is_loopback:
             raise invalid(
                 f"Other machines may reach {address[0]}, so it needs a token. "
@@ -72,11 +73,8 @@ def serve(
         timeout_keep_alive=75,
         timeout_graceful_shutdown=_REPLY_SECONDS,
     )
-    try:
-        service.statements.remember(service.archive.records())
-        asyncio.run(_run(_Server(config), service, listener, on_ready))
-    finally:
-        service.close()
+    service.statements.remember(service.archive.records())
+    asyncio.run(_run(_Server(config), service, listener, on_ready))
 
 
 async def _run(
@@ -103,6 +101,7 @@ async def _run(
     housekeeping.cancel()
     service.cancel_all()
     await asyncio.gather(*service.tasks)
+    await asyncio.to_thread(service.close)  # While a second signal is still ignored.
 
 
 def _give_up() -> None:
@@ -119,9 +118,17 @@ class _Server(uvicorn.Server):
 
 
 class _Protocol(HttpToolsProtocol):
-    """httptools would keep a request's line and headers whatever their size."""
+    """httptools would keep a request's line and headers whatever their size and age."""
 
     _head_bytes: int | None = None  # Of a head that is not yet complete.
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._head_timer = self.loop.call_later(_HEAD_SECONDS, transport.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._head_timer.cancel()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
@@ -132,8 +139,11 @@ class _Protocol(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         self._head_bytes = 0
+        self._head_timer.cancel()
+        self._head_timer = self.loop.call_later(_HEAD_SECONDS, self.transport.close)
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
+        self._head_timer.cancel()
         super().on_headers_complete()

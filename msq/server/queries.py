@@ -72,16 +72,22 @@ async def _run(
         with on_disconnect(receive, running.cancel):
             result = await running.result()
             try:
-                chunks, media_type = writer.chunks(result), writer.media_type
+                chunks, media_type = _closing(result, writer), writer.media_type
                 await stream(service, send, chunks, media_type, headers, running.check_canceled)
-            finally:
-                service.in_background(result.close)
+            except Error:
+                await service.off_loop(result.close)
+                raise
         record = running.succeeded(result)
     except Error as error:
         record = running.failed(error)
         raise
     finally:
         service.statements.end(running, record)
+
+
+def _closing(result: Result, writer: Writer) -> Iterator[Chunk]:
+    with result:
+        yield from writer.chunks(result)
 
 
 def _druids_writer(submission: Submission) -> Writer:

@@ -57,9 +57,6 @@ class Service:
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, run)
 
-    def in_background(self, work: Callable[[], object]) -> None:
-        self._threads.submit(work)
-
     async def submission(self, request: Request) -> Submission:
         content, kind = await request.body(), request.headers.get("content-type", "")
         if len(content) > _SMALL_BODY_BYTES:

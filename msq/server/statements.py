@@ -101,7 +101,7 @@ class Statements:
 
     def remember(self, records: list[Record]) -> None:
         """The tasks of earlier servers, newest first."""
-        self._past.extend(records[: _KEPT - len(self._past)])
+        self._past.extend([record for record in records if record.state != "RUNNING"][:_KEPT])
 
     def running_as(self, statement_id: str, kind: str | None = None) -> list[Running]:
         """Clients choose the ids of their queries, so several may have one."""

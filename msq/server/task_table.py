@@ -35,5 +35,5 @@ def task_row(record: Record) -> dict[str, Value]:
         "host": record.host,
         "plaintext_port": record.port,
         "tls_port": -1,
-        "error_msg": record.error and f"{record.error.code}: {record.error.message}",
+        "error_msg": f"{record.error.code}: {record.error.message}" if record.error else None,
     }

@@ -41,8 +41,7 @@ class Registry:
             except Exception as fault:  # A stream runs the program's own code.
                 if isinstance(fault, OSError) and fault.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise
-                cause = "; ".join(map(str, fault.args)) or type(fault).__name__
-                raise Error("InvalidInput", f'Cannot register "{name}": {cause}') from fault
+                raise Error("InvalidInput", f'Cannot register "{name}": {_why(fault)}') from fault
         self._tables[name] = HeldTable(name, tuple(blocks), in_cluster=is_ray_dataset(data))
 
     def remove(self, name: str) -> None:
@@ -75,6 +74,12 @@ class Registry:
             if known is None or (known.done() and known.exception()):
                 self._uploads[table] = in_background(upload, "msq-upload")
             return self._uploads[table]
+
+
+def _why(fault: BaseException) -> str:
+    if isinstance(fault, pa.ArrowException):  # It names the column in a second argument.
+        return "; ".join(map(str, fault.args))
+    return str(fault) or type(fault).__name__
 
 
 def _has_word(text: str, name: str) -> bool:

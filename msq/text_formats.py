@@ -25,7 +25,7 @@ _MAX_PADDING = 1000  # Or one long cell would make every row as long.
 def csv_lines(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
     """RFC 4180 with a header. NULL is an empty field, and the empty string is `""`."""
     yield csv_rows([pa.array([name], _TEXT) for name in schema.names])
-    yield from formatted(lambda batch: csv_rows(batch.columns), batches)
+    yield from _formatted(lambda batch: csv_rows(batch.columns), batches)
 
 
 def json_lines(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
@@ -35,7 +35,7 @@ def json_lines(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator
         members = dict(zip(names, map(json_cells, batch.columns), strict=True))
         return lines([json_objects(members, batch.num_rows)], "")
 
-    return formatted(objects, batches)
+    return _formatted(objects, batches)
 
 
 def table_lines(
@@ -59,7 +59,7 @@ def table_lines(
         yield lines([*padded[:-1], page[-1] if pads[-1] is pc.utf8_rpad else padded[-1]], "  ")
 
 
-def formatted(
+def _formatted(
     format_rows: Callable[[pa.RecordBatch], memoryview], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[memoryview]:
     """The text of each piece of the batches, in order, made on several cores."""
@@ -138,9 +138,7 @@ def readable(column: pa.Array, width: int | None = None) -> pa.Array:
     return pc.replace_substring_regex(text, r"\p{Cc}", "\ufffd").fill_null("NULL")
 
 
-def lines(
-    fields: Sequence[pa.Array], separator: str, start: str = "", end: str = "\n"
-) -> memoryview:
+def lines(fields: Sequence[pa.Array], separator: str) -> memoryview:
     """NULL is written as nothing."""
     between, end, nothing = (pa.scalar(text, _TEXT) for text in (separator, "\n", ""))
     last = pc.binary_join_element_wise(fields[-1], nothing, end, null_handling="replace")

@@ -52,3 +52,9 @@ def test_a_small_result_makes_the_round_trip(on_ray, count):
     result = on_ray.sql(f"SELECT 1 AS n, JSON_OBJECT('k': 2) AS j LIMIT {count}")
     on_ray.register("back", result.to_ray_dataset())
     assert on_ray.sql("SELECT * FROM back").to_arrow() == result.to_arrow()
+
+
+def test_a_failing_dataset_gives_its_reason(on_ray):
+    failing = on_ray.sql("SELECT 0 AS n").to_ray_dataset().map(lambda row: 1 // int(row["n"]))
+    with pytest.raises(msq.Error, match=r'(?s)Cannot register "bad".*by zero'):
+        on_ray.register("bad", failing)

@@ -47,7 +47,7 @@ def test_many_rows_are_inserted_whole_or_not_at_all(cursor):
     assert cursor.executemany(INSERT, []).rowcount == 0
     assert cursor.execute("SELECT COUNT(*) FROM sys.segments").fetchall() == [(1,)]
     assert cursor.executemany("DELETE FROM t WHERE n = ?", [[1], [2], [9]]).rowcount == 2
-    assert cursor.execute("SELECT * FROM t").fetchall() == [(None, "?")]
+    assert cursor.execute("SELECT n, s FROM t").fetchall() == [(None, "?")]
 
 
 @pytest.mark.parametrize(

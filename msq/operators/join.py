@@ -28,6 +28,7 @@ _TESTS_EXISTENCE = (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK)
 _KEEPS_PROBE_ROWS = (JoinKind.LEFT, JoinKind.FULL, JoinKind.SINGLE)
 _TABLE_BYTES_PER_ROW = 64
 _MIN_PIECE_BYTES = 4 << 20
+_MAX_CODED_TEXT_BYTES = 256  # Codes hide from later steps how large a batch is once it is decoded.
 
 
 def hash_join(step: HashJoin, batches: Iterable[Batch], task: TaskContext) -> Iterator[Batch]:
@@ -138,11 +139,13 @@ def _paired(names: Iterable[str], left: Batch, probe: Vector, right: Batch, buil
 
 def _gathered(column: pa.Array, rows: Vector) -> pa.Array:
     """Text that must repeat is not copied: the row numbers serve as its dictionary codes."""
-    if not isinstance(column, pa.LargeStringArray) or len(column) >= len(rows):
-        return cols.take(column, rows)
-    valid = cols.validity(column)
-    values = cols.from_text_parts(*cols.text_parts(column))
-    return cols.from_codes(rows, values, None if valid is None else valid[rows])
+    if isinstance(column, pa.LargeStringArray) and len(column) < len(rows):
+        offsets, data = cols.text_parts(column)
+        if np.diff(offsets).max() <= _MAX_CODED_TEXT_BYTES:
+            valid = cols.validity(column)
+            values = cols.from_text_parts(offsets, data)
+            return cols.from_codes(rows, values, None if valid is None else valid[rows])
+    return cols.take(column, rows)
 
 
 def _by_existence(step: HashJoin, batch: Batch, matched: Vector) -> Iterator[Batch]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -60,8 +59,13 @@ class RunBytes:
         return np.frombuffer(data, np.uint8)
 
 
-def open_run(run: RunFile) -> Callable[[int, int], Batch]:
-    """A function that gives a range of the rows, whose columns are decoded on demand."""
+class RowReader(Protocol):
+    def __call__(self, start: int, stop: int, picked: Vector | None = None, /) -> Batch:
+        """A range of rows, or those at some ascending offsets into it."""
+
+
+def open_run(run: RunFile) -> RowReader:
+    """The columns of what it reads are decoded on demand."""
     return _rows_of(Segment(RunBytes(run), run.path), run)
 
 
@@ -71,13 +75,13 @@ def unpacked(content: Content, run: RunFile) -> Batch:
     return _rows_of(segment, run)(0, segment.rows)
 
 
-def _rows_of(segment: Segment, run: RunFile) -> Callable[[int, int], Batch]:
+def _rows_of(segment: Segment, run: RunFile) -> RowReader:
     ids = {name: column_id for column_id, name in enumerate(run.names)}
 
-    def rows(start: int, stop: int) -> Batch:
+    def rows(start: int, stop: int, picked: Vector | None = None) -> Batch:
         def column(name: str) -> pa.Array:
-            return segment.read(ids[name], None, start, stop)
+            return segment.read(ids[name], None, start, stop, picked)
 
-        return Batch(LazyColumns(ids, column), stop - start)
+        return Batch(LazyColumns(ids, column), stop - start if picked is None else len(picked))
 
     return rows

@@ -63,7 +63,8 @@ class JoinStager:
                 right_size = stages.estimate(right)
 
         hashed = not self._broadcasts(join, right_size, left_size)
-        exchange = HashShuffle(right_keys, right_keys) if hashed else Gather(right_keys)
+        by_right = HashShuffle(right_keys, expected_rows=right_size.rows)
+        exchange = replace(by_right, summarised=right_keys) if hashed else Gather(right_keys)
         build = stages.run(self.flow_of(right), exchange, right)
         if probe is None:
             if join.kind in _DROPS_UNMATCHED_LEFT and self._filters(build, left_size):
@@ -73,8 +74,8 @@ class JoinStager:
         if self._broadcasts(join, build, left_size):
             return self._broadcast(replace(join, left=left), probe, build, fields)
         if not hashed:
-            build = stages.run(stages.spread(build), HashShuffle(right_keys), right)
-        shuffled = stages.run(probe, HashShuffle(left_keys), left)
+            build = stages.run(stages.spread(build), by_right, right)
+        shuffled = stages.run(probe, HashShuffle(left_keys, expected_rows=left_size.rows), left)
         return Flow(tuple(self._partitions(detached(join), shuffled, build, fields)), fields)
 
     def _fits(self, size: Estimate | StageOutput) -> bool:

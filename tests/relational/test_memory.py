@@ -5,6 +5,7 @@ from support import rows
 
 from msq.operators import aggregate, join
 from msq.plan import flow
+from segments import columns as cols
 
 SMALL = {"memoryLimit": 1 << 20}
 
@@ -62,6 +63,7 @@ def test_wide_rows_are_paired_a_few_at_a_time(db, monkeypatch):
     def measured(*args):
         batch = paired(*args)
         sizes.append(batch.nbytes)
+        assert not any(map(cols.is_dictionary, batch.columns.values()))
         return batch
 
     monkeypatch.setattr(join, "_paired", measured)

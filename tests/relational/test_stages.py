@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import pyarrow as pa
 import pytest
@@ -9,6 +10,7 @@ from relational.oracle import Pair
 from support import rows
 
 import msq
+from msq.operators import shuffle_read
 
 SHUFFLED = {"sqlJoinAlgorithm": "sortMerge", "rowsPerTask": 60}
 
@@ -71,3 +73,33 @@ def test_a_segment_is_not_shared_out_for_a_few_of_its_keys(db):
 
     assert tasks("n IN (5, 250000)") == 1
     assert tasks("m = -5") == tasks("n > 5") == tasks("TRUE")
+
+
+@pytest.mark.parametrize("limit", [4000, 1 << 30], ids=["files", "memory"])
+@pytest.mark.parametrize("stride", [2, 5])
+def test_a_share_is_found_from_every_few_rows_of_a_run(pair, monkeypatch, stride, limit):
+    monkeypatch.setattr(shuffle_read, "_SEARCHED_ROWS", stride)
+    monkeypatch.setattr(shuffle_read, "_STRIDE", stride)
+    modes = [SHUFFLED | {"memoryLimit": limit}]
+    for keys in ("k, id", "k DESC, s, id DESC", "s DESC NULLS FIRST, id"):
+        pair.check(f"SELECT id, k, s FROM hot ORDER BY {keys}", modes, ordered=True)
+    pair.check("SELECT a.id, b.s FROM hot a JOIN hot b ON a.id = b.k", modes)
+
+
+def scanned(db, sql):
+    """The tables, in the order in which they are read."""
+    plan = "\n".join(line for (line,) in rows(db, f"EXPLAIN {sql}"))
+    return re.findall(r"scan (\w+)", plan)
+
+
+def test_wide_columns_are_joined_last(db):
+    tables = {
+        "lines": "n / 2 AS sale FROM range(4000) n",
+        "sales": "n AS sale, n % 300 AS buyer, n % 30 AS day FROM range(3000) n",
+        "buyers": "n AS buyer, RPAD(CAST(n AS VARCHAR), 900, 'x') AS notes FROM range(300) n",
+    }
+    for name, query in tables.items():
+        db.sql(f"INSERT INTO {name} SELECT {query} PARTITIONED BY ALL")
+    joins = "FROM lines JOIN sales USING (sale) JOIN buyers USING (buyer) WHERE day = 1"
+    assert scanned(db, f"SELECT buyer {joins}") == ["sales", "buyers", "lines"]
+    assert scanned(db, f"SELECT notes {joins}") == ["sales", "lines", "buyers"]

@@ -107,10 +107,12 @@ def test_a_damaged_cache_is_mended(scan, cache, size, damage):
     assert not scan()
 
 
-def test_bytes_that_were_damaged_on_the_way_are_fetched_again(scan, proxy):
-    proxy.fail(lambda request: request.is_segment, "garble", None, None, "truncate", "garble")
+@pytest.mark.parametrize("fault", ["garble", "truncate"])
+@pytest.mark.parametrize("spared", [0, 4], ids=["footer", "pages"])
+def test_bytes_that_were_damaged_on_the_way_are_fetched_again(scan, proxy, fault, spared):
+    proxy.fail(lambda request: request.is_segment, *[None] * spared, fault)
     scan()
-    assert proxy.struck == {"garble": 2, "truncate": 1}
+    assert proxy.struck == {fault: 1}
 
 
 @pytest.mark.parametrize("limit", [0, 1, 6])

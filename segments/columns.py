@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from segments.kernel import Vector, copy_bytes, copy_eight, leaf_kernel, prefetch
+from segments.kernel import read_only as read_only
 from segments.numbering import TextNumbering
 from segments.types import SqlType, Value
 
@@ -38,6 +39,7 @@ _DTYPES: dict[int, np.dtype] = {
     pa.timestamp("us").id: np.dtype(np.int64),
 }
 _SORTED: WeakValueDictionary[tuple[int, ...], pa.Array] = WeakValueDictionary()
+_DISTINCT: WeakValueDictionary[tuple[int, ...], pa.Array] = WeakValueDictionary()
 
 
 def is_dictionary(column: pa.Array) -> bool:
@@ -51,13 +53,6 @@ def is_text(column: pa.Array) -> bool:
 
 def is_fixed_width(column: pa.Array) -> bool:
     return column.type.id in _DTYPES or isinstance(column, pa.BooleanArray)
-
-
-def read_only(values: Vector) -> Vector:
-    """As columns' values are, so that numba compiles a kernel once for both."""
-    view = values.view()
-    view.setflags(write=False)
-    return view
 
 
 def _view(buffer: pa.Buffer | None, dtype: type | np.dtype, start: int, count: int) -> Vector:
@@ -213,17 +208,22 @@ def decoded(column: pa.Array) -> pa.Array:
 
 def identity(dictionary: pa.Array) -> tuple[int, ...]:
     """Equal for the dictionaries of one segment's batches, for as long as one is kept alive."""
-    addresses = (buffer.address if buffer else 0 for buffer in dictionary.buffers())
+    addresses = [buffer.address if buffer else 0 for buffer in dictionary.buffers()]
     return (len(dictionary), dictionary.offset, *addresses)
 
 
-def mark_sorted(dictionary: pa.Array) -> None:
-    """Note that its values ascend strictly, for as long as this object lives."""
-    _SORTED[identity(dictionary)] = dictionary
+def mark_distinct(dictionary: pa.Array, *, ascending: bool) -> None:
+    """Note that its values do not repeat, for as long as this object lives."""
+    (_SORTED if ascending else _DISTINCT)[identity(dictionary)] = dictionary
 
 
 def is_sorted(dictionary: pa.Array) -> bool:
+    """Whether it is known that codes compare as their values do."""
     return identity(dictionary) in _SORTED
+
+
+def is_distinct(dictionary: pa.Array) -> bool:
+    return (name := identity(dictionary)) in _SORTED or name in _DISTINCT
 
 
 def per_dictionary(compute: Callable[[pa.Array], _T]) -> Callable[[pa.Array], _T]:
@@ -417,4 +417,6 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
         for c, at in zip(columns, owners, strict=True)
     ]
     dictionary = take(values, merged.first_rows)
-    return pa.DictionaryArray.from_arrays(pa.concat_arrays(recoded), dictionary, safe=False)
+    whole = pa.DictionaryArray.from_arrays(pa.concat_arrays(recoded), dictionary, safe=False)
+    mark_distinct(whole.dictionary, ascending=False)
+    return whole

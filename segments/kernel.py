@@ -68,6 +68,13 @@ class inline_kernel(kernel[_P, _R]):
         raise TypeError(f"{self._function.__name__} can only be called from a kernel")
 
 
+def read_only(values: Vector) -> Vector:
+    """As columns' values are, so that numba compiles a kernel once for both."""
+    view = values.view()
+    view.setflags(write=False)
+    return view
+
+
 def _one_at_a_time(compile_for: Callable[[Any], Any], path: str) -> Callable[[Any], Any]:
     """Two processes that cache variants of one kernel at once can mix up numba's index."""
 

@@ -13,11 +13,15 @@ import pyarrow as pa
 
 from segments import columns as cols
 from segments.kernel import Vector, leaf_kernel
-from segments.numbering import IntegerNumbering, TextNumbering, hash_texts
+from segments.numbering import IntegerNumbering, TextNumbering, drop_unequal_texts, hash_texts
 
+_GREATEST = 2**63 - 1
 _MAX_SPACE = 1 << 62
 _MAX_DIGIT_SPAN = 1 << 31
 _MAX_SET_BITS = 1 << 28
+_FEW_ROWS = 1 << 14
+_MANY_GROUPS_SHARE = 16
+_NO_KEYS = np.empty(0, np.int64)
 _NO_NULLS = np.empty(0, bool)
 _NULL_HASH = 0x2545F4914F6CDD1D
 _SPREAD = np.uint64(0xD6E8FEB86659FD93)
@@ -37,7 +41,58 @@ def group_rows(columns: Sequence[pa.Array], rows: int) -> Groups:
     """Rows with equal values, NULL included, share a group."""
     if not columns:
         return Groups(np.zeros(rows, np.int32), np.zeros(min(rows, 1), np.int64))
-    return KeyIndex(columns, rows).groups
+    leading = _leading(columns) if len(columns) > 1 and rows > _FEW_ROWS else columns
+    rest = [column for column in columns if not any(column is each for each in leading)]
+    groups = KeyIndex(leading, rows).groups
+    if not rest or groups.count == rows:
+        return groups
+    if groups.count * _MANY_GROUPS_SHARE < rows:
+        return KeyIndex([cols.from_numbers(groups.ids, pa.int32()), *rest], rows).groups
+    return _refined(groups, rest)
+
+
+def _leading(columns: Sequence[pa.Array]) -> Sequence[pa.Array]:
+    """The keys to group by first: a wide number, or else all that are cheap to number."""
+    if any(isinstance(column, pa.LargeListArray) for column in columns):
+        return columns
+    for column in filter(cols.is_fixed_width, columns):
+        sample = cols.numbers(column)[:: len(column) // 64]
+        if sample.dtype.kind == "f" or int(sample.max()) - int(sample.min()) >= _MAX_DIGIT_SPAN:
+            return [column]
+    return [column for column in columns if not cols.is_text(column)] or columns[:1]
+
+
+def _refined(groups: Groups, columns: Sequence[pa.Array]) -> Groups:
+    """Of many groups, most rows agree with their group's first. Only the others are numbered."""
+    rows, ids = len(groups.ids), groups.ids.copy()
+    for column in columns:
+        if column.null_count == rows:
+            continue
+        valid, agreeing = cols.validity(column), ids
+        if valid is not None:
+            _drop_unequal(cols.read_only(valid.astype(np.int32)), ids, groups.first_rows)
+            agreeing = np.where(valid, ids, -1)
+        if cols.is_text(column):
+            parts = cols.text_parts(column)
+            drop_unequal_texts(*parts, agreeing, *parts, groups.first_rows, True)
+        else:
+            values = _digit_of(column)[1] if cols.is_dictionary(column) else integers_of(column)
+            _drop_unequal(cols.read_only(values), agreeing, groups.first_rows)
+        ids = agreeing if valid is None else np.where(valid, agreeing, ids)
+    if not len(others := np.flatnonzero(ids < 0)):
+        return groups
+    keys = [cols.from_numbers(groups.ids, pa.int32()), *columns]
+    added = KeyIndex([cols.take(key, others) for key in keys], len(others)).groups
+    ids[others] = groups.count + added.ids
+    ordered = IntegerNumbering(ids.astype(np.int64), groups.count + added.count)
+    return Groups(ordered.ids, ordered.first_rows)
+
+
+@leaf_kernel
+def _drop_unequal(values: Vector, ids: Vector, first_rows: Vector) -> None:
+    for row in range(len(ids)):
+        first = np.uint64(first_rows[np.uint64(max(ids[row], 0))])
+        ids[row] |= -np.int32(values[row] != values[first])
 
 
 class KeyIndex:
@@ -45,25 +100,34 @@ class KeyIndex:
 
     def __init__(self, columns: Sequence[pa.Array], rows: int) -> None:
         self._steps: list[tuple[IntegerNumbering | None, _Digit]] = []
-        keys, space = np.zeros(rows, np.int64), 1
+        self._numbering: IntegerNumbering | None = None  # None if the one digit is the group.
+        keys, space = _NO_KEYS, 1
         for column in columns:
             digit, values = _digit_of(column)
+            if len(columns) == 1 and digit.groups and not column.null_count:
+                self._steps, self.groups = [(None, digit)], digit.groups
+                return
             so_far = IntegerNumbering(keys, space) if space * digit.span > _MAX_SPACE else None
             if so_far:
                 keys, space = so_far.ids.astype(np.int64), len(so_far.first_rows)
-            digit.append(keys, values, column)
+            keys = digit.appended(keys, values, column)
             space *= digit.span
             self._steps.append((so_far, digit))
-        self._numbering = IntegerNumbering(keys, space)
+        self._numbering = IntegerNumbering(keys if columns else np.zeros(rows, np.int64), space)
         self.groups = Groups(self._numbering.ids, self._numbering.first_rows)
 
     def lookup(self, columns: Sequence[pa.Array], rows: int) -> Vector:
         """The group of each row's key, or -1. The columns are of the indexed ones' SQL types."""
-        keys = np.zeros(rows, np.int64)
+        if self._numbering is None:
+            if columns[0].null_count == rows:
+                return np.full(rows, -1, np.int32)
+            ids, valid = self._steps[0][1].values_of(columns[0]), cols.validity(columns[0])
+            return ids if valid is None else np.where(valid, ids, -1)
+        keys = _NO_KEYS if columns else np.zeros(rows, np.int64)
         for (so_far, digit), column in zip(self._steps, columns, strict=True):
             if so_far:
                 keys = so_far.lookup(keys).astype(np.int64)
-            digit.append(keys, digit.values_of(column), column)
+            keys = digit.appended(keys, digit.values_of(column), column)
         return self._numbering.lookup(keys)
 
 
@@ -116,25 +180,43 @@ class _Digit:
     values_of: Callable[[pa.Array], Vector]
     low: int
     count: int
+    groups: Groups | None = None  # If the integers already number the rows' values.
 
     @property
     def span(self) -> int:
         return self.count + 1
 
-    def append(self, keys: Vector, values: Vector, column: pa.Array) -> None:
-        valid = cols.validity(column)
-        _append_digit(keys, values, _NO_NULLS if valid is None else valid, self.low, self.count)
+    def appended(self, keys: Vector, values: Vector, column: pa.Array) -> Vector:
+        """The keys are used up. The first digit is appended to none."""
+        valid, is_first = cols.validity(column), not len(keys)
+        keys = np.empty(len(values), np.int64) if is_first else keys
+        flags = _NO_NULLS if valid is None else valid
+        _append_digit(keys, is_first, cols.read_only(values), flags, self.low, self.count)
+        return keys
 
 
 @leaf_kernel
-def _append_digit(keys: Vector, values: Vector, valid: Vector, low: int, count: int) -> None:
+def _append_digit(
+    keys: Vector, is_first: bool, values: Vector, valid: Vector, low: int, count: int
+) -> None:
     """A value outside the digit's range makes the key -1 for good."""
     for row in range(len(keys)):
         digit = np.int64(np.uint64(values[row]) - np.uint64(low))
         known = np.uint64(digit) < np.uint64(count)
         if len(valid) and not valid[row]:
             digit, known = np.int64(count), np.True_
-        keys[row] = keys[row] * (count + 1) + digit if known and keys[row] >= 0 else -1
+        key = 0 if is_first else keys[row]
+        keys[row] = key * (count + 1) + digit if known and key >= 0 else -1
+
+
+@leaf_kernel
+def _ends(values: Vector, valid: Vector) -> tuple[int, int]:
+    low, high = np.int64(_GREATEST), np.int64(-_GREATEST - 1)
+    for row in range(len(values)):
+        counts = len(valid) == 0 or valid[row]
+        low = min(low, values[row] if counts else _GREATEST)
+        high = max(high, values[row] if counts else -_GREATEST - 1)
+    return int(low), int(high)
 
 
 def _digit_of(column: pa.Array) -> tuple[_Digit, Vector]:
@@ -142,27 +224,34 @@ def _digit_of(column: pa.Array) -> tuple[_Digit, Vector]:
         nothing = _Digit(lambda other: np.zeros(len(other), np.int32), 0, 0)
         return nothing, nothing.values_of(column)
     if cols.is_dictionary(column):
-        texts = _numbered_dictionary(column.dictionary)
+        dictionary = column.dictionary
+        if cols.is_distinct(dictionary):
+            finder = _text_finder(lambda: _numbered_dictionary(dictionary))
+            return _Digit(finder, 0, len(dictionary)), cols.numbers(column)
+        texts = _numbered_dictionary(dictionary)
         distinct = len(texts.first_rows) == len(texts.ids)
         values = cols.numbers(column) if distinct else cols.by_code(texts.ids, column)
-        return _text_digit(texts), values
+        return _Digit(_text_finder(lambda: texts), 0, len(texts.first_rows)), values
     if cols.is_text(column):
         texts = TextNumbering(*cols.text_parts(column))
-        return _text_digit(texts), texts.ids
+        groups = Groups(texts.ids, texts.first_rows)
+        return _Digit(_text_finder(lambda: texts), 0, groups.count, groups), texts.ids
     if isinstance(column, pa.LargeListArray):
         return _list_digit(column)
-    values = integers_of(column)
-    valid = cols.validity(column)
-    present = values if valid is None else values[valid]
-    low, high = int(present.min()), int(present.max())
+    values, valid = cols.read_only(integers_of(column)), cols.validity(column)
+    low, high = _ends(values, _NO_NULLS if valid is None else valid)
     if high - low < _MAX_DIGIT_SPAN:
         return _Digit(integers_of, low, high - low + 1), values
-    wide = IntegerNumbering(values.astype(np.int64), None)
+    wide = IntegerNumbering(_wide(values), None)
 
     def find(other: pa.Array) -> Vector:
-        return wide.lookup(integers_of(other).astype(np.int64))
+        return wide.lookup(_wide(integers_of(other)))
 
-    return _Digit(find, 0, len(wide.first_rows)), wide.ids
+    return _Digit(find, 0, len(wide.first_rows), Groups(wide.ids, wide.first_rows)), wide.ids
+
+
+def _wide(values: Vector) -> Vector:
+    return values.astype(np.int64, copy=False)
 
 
 @cols.per_dictionary
@@ -170,15 +259,22 @@ def _numbered_dictionary(dictionary: pa.Array) -> TextNumbering:
     return TextNumbering(*cols.text_parts(dictionary))
 
 
-def _text_digit(texts: TextNumbering) -> _Digit:
-    find_dictionary = cols.per_dictionary(lambda values: texts.lookup(*cols.text_parts(values)))
+def _text_finder(number: Callable[[], TextNumbering]) -> Callable[[pa.Array], Vector]:
+    """The texts are numbered only once something is looked up in them."""
+    held: list[TextNumbering] = []
+
+    def find_plain(other: pa.Array) -> Vector:
+        held[:] = held or [number()]
+        return held[0].lookup(*cols.text_parts(other))
+
+    find_dictionary = cols.per_dictionary(find_plain)
 
     def find(other: pa.Array) -> Vector:
         if cols.is_dictionary(other):
             return cols.by_code(find_dictionary(other.dictionary), other)
-        return texts.lookup(*cols.text_parts(other))
+        return find_plain(other)
 
-    return _Digit(find, 0, len(texts.first_rows))
+    return find
 
 
 def _list_digit(column: pa.Array) -> tuple[_Digit, Vector]:

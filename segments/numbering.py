@@ -1,14 +1,29 @@
 """Dense numbers for distinct integers and distinct texts, in order of first appearance."""
 
+import os
+
 import numpy as np
 
-from segments.kernel import Vector, count_ones, inline_kernel, kernel, leaf_kernel, load_word
+from segments.kernel import (
+    Vector,
+    count_ones,
+    folded_product,
+    inline_kernel,
+    leaf_kernel,
+    load_word,
+    prefetch,
+    read_only,
+)
 
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_SPREAD, _SALT = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xA0761D6478BD642F)
 _SMALL_SPACE = 1 << 16
 _SMALL_SPARSE_SPACE = 1 << 22
 _MAX_DIRECT_SPARSENESS = 2
 _MAX_SPARSENESS = 256
+_FIRST_SLOTS = 1 << 12
+_CACHED_SLOTS = 1 << 16  # Up to here a table is kept sparse, as that costs nothing.
+_AHEAD = 24  # Rows between asking for a slot and using it.
+_RUN = 32
 
 
 class IntegerNumbering:
@@ -20,24 +35,26 @@ class IntegerNumbering:
     """
 
     def __init__(self, keys: Vector, space: int | None) -> None:
+        keys = read_only(keys)
         self.ids = np.empty(len(keys), np.int32)
         first_rows = np.empty(len(keys), np.int64)
         self._marks: Vector | None = None
         self._hashed = space is None or space > _MAX_SPARSENESS * len(keys) + _SMALL_SPARSE_SPACE
         if space is None or self._hashed:
-            count, self._table = _number_by_hash(keys, self.ids, first_rows)
+            count, self._table = _hashed(keys, self.ids, first_rows)
         else:
             if space > _MAX_DIRECT_SPARSENESS * len(keys) + _SMALL_SPACE:
                 self._marks = np.zeros(2 * (space // 64 + 1), np.uint64)
                 space = _mark(keys, self._marks)
                 keys, sparse = np.empty(len(keys), np.int64), keys
                 _rank_all(sparse, self._marks, keys)
+                keys = read_only(keys)
             self._table = np.zeros(space, np.int32)
             count = _number_directly(keys, self._table, self.ids, first_rows)
         self.first_rows = first_rows[:count]
 
     def lookup(self, keys: Vector) -> Vector:
-        ids = np.empty(len(keys), np.int32)
+        keys, ids = read_only(keys), np.empty(len(keys), np.int32)
         if self._hashed:
             _find_by_hash(keys, self._table, ids)
         elif self._marks is not None:
@@ -47,30 +64,67 @@ class IntegerNumbering:
         return ids
 
 
+def _hashed(keys: Vector, ids: Vector, first_rows: Vector) -> tuple[int, Vector]:
+    """The count and the table, which grows by the rate at which new keys have lately come."""
+    table = np.zeros(2 * min(4 * len(keys) + 4 * _RUN, _FIRST_SLOTS), np.int64)
+    row = count = 0
+    while True:
+        slots, since, known = len(table) // 2, row, count
+        most = slots // 4 if slots < _CACHED_SLOTS else slots * 5 // 8
+        row, count = _number_by_hash(keys, table, row, count, most, ids, first_rows)
+        if row == len(keys):
+            return count, table
+        expected = count + (count - known) * (len(keys) - row) // (row - since)
+        slots = (
+            4 * slots if slots < _CACHED_SLOTS else min(max(2 * expected, 2 * slots), 32 * slots)
+        )
+        table, full = np.zeros(2 * slots, np.int64), table
+        _move_slots(full, table)
+
+
 class TextNumbering:
+    """Numbers the texts' hashes, and checks that they tell the texts apart."""
+
     def __init__(self, offsets: Vector, data: Vector) -> None:
-        self.ids = np.empty(len(offsets) - 1, np.int32)
-        first_rows = np.empty(len(self.ids), np.int64)
-        count, self._table = _number_texts(offsets, data, self.ids, first_rows)
-        self.first_rows = first_rows[:count]
-        self._offsets, self._data = offsets, data
+        self._offsets, self._data, self._seed = offsets, data, 0
+        while True:
+            self._hashes = IntegerNumbering(hash_texts(offsets, data, self._seed), None)
+            self.ids, self.first_rows = self._hashes.ids, self._hashes.first_rows
+            if len(self.first_rows) == len(self.ids) or not self._dropped(offsets, data, self.ids):
+                return
+            self._seed = int.from_bytes(os.urandom(7))  # The numbers do not depend on it.
 
     def lookup(self, offsets: Vector, data: Vector) -> Vector:
-        ids = np.empty(len(offsets) - 1, np.int32)
-        _find_texts(offsets, data, self._table, self._offsets, self._data, self.first_rows, ids)
+        ids = self._hashes.lookup(hash_texts(offsets, data, self._seed))
+        self._dropped(offsets, data, ids)
         return ids
+
+    def _dropped(self, offsets: Vector, data: Vector, ids: Vector) -> int:
+        known = self._offsets, self._data, self.first_rows
+        return drop_unequal_texts(offsets, data, ids, *known, ids is self.ids)
 
 
 @leaf_kernel
 def _number_directly(keys: Vector, table: Vector, ids: Vector, first_rows: Vector) -> int:
     count = 0
+    if 16 * len(table) < len(keys):  # New keys are rare, so a branch is foreseen.
+        for row in range(len(keys)):
+            key = np.uint64(keys[row])
+            if table[key] == 0:
+                first_rows[count] = row
+                count += 1
+                table[key] = count
+            ids[row] = table[key] - 1
+        return count
     for row in range(len(keys)):
+        ahead = keys[np.uint64(min(row + _AHEAD, len(keys) - 1))]
+        prefetch(table, 4 * np.int64(ahead))
         key = np.uint64(keys[row])
-        if table[key] == 0:
-            first_rows[count] = row
-            count += 1
-            table[key] = count
-        ids[row] = table[key] - 1
+        number = table[key]
+        first_rows[np.uint64(count)] = row
+        count += number == 0
+        table[key] = number = number | count & -np.int64(number == 0)
+        ids[row] = number - 1
     return count
 
 
@@ -118,138 +172,142 @@ def _find_by_rank(keys: Vector, marks: Vector, table: Vector, ids: Vector) -> No
 @inline_kernel
 def _home(key: int, table: Vector) -> np.uint64:
     """Where the search for a key starts. A slot is two words: a key, and its number plus one."""
-    mixed = np.uint64(key) * _SPREAD
-    mixed = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD
-    return (mixed >> np.uint64(28)) & np.uint64(len(table) - 2)
+    mixed = folded_product(np.uint64(key) ^ _SALT, _SPREAD) * _SPREAD
+    home: np.uint64 = (mixed >> np.uint64(32)) * np.uint64(len(table) >> 1) >> np.uint64(32)
+    return home << np.uint64(1)
 
 
 @inline_kernel
 def _slot(key: int, table: Vector) -> np.uint64:
     """The slot that holds the key, or the free one where it belongs."""
     slot = _home(key, table)
-    while table[slot] != key and table[slot + np.uint64(1)] != 0:
-        slot = (slot + np.uint64(2)) & np.uint64(len(table) - 1)
+    # One test of both, as hits and misses come in no order.
+    while min(np.uint64(table[slot] ^ key), np.uint64(table[slot + np.uint64(1)])):
+        slot += np.uint64(2)
+        slot = slot if slot < np.uint64(len(table)) else np.uint64(0)
     return slot
 
 
-@kernel
-def _grown(table: Vector) -> Vector:
-    larger = np.zeros(len(table) * 4, np.int64)
+@inline_kernel
+def _ask_for_slot(keys: Vector, row: int, table: Vector) -> None:
+    if len(table) > _CACHED_SLOTS:
+        at = 8 * np.int64(_home(keys[np.uint64(min(row + _AHEAD, len(keys) - 1))], table))
+        prefetch(table, at)
+        prefetch(table, at + 32)
+
+
+@leaf_kernel
+def _move_slots(table: Vector, larger: Vector) -> None:
     for old in range(0, len(table), 2):
         if table[old + 1] != 0:
-            slot = _home(table[old], larger)
-            while larger[slot + np.uint64(1)] != 0:
-                slot = (slot + np.uint64(2)) & np.uint64(len(larger) - 1)
+            slot = _slot(table[old], larger)
             larger[slot], larger[slot + np.uint64(1)] = table[old], table[old + 1]
-    return larger
 
 
-@kernel
-def _number_by_hash(keys: Vector, ids: Vector, first_rows: Vector) -> tuple[int, Vector]:
-    table = np.zeros(1 << 12, np.int64)
-    count = row = 0
-    while True:
-        # The table is not replaced inside this loop, which keeps reference counting out of it.
-        while row < len(keys) and count * 4 < len(table):
-            slot = _slot(keys[row], table)
-            if table[slot + np.uint64(1)] == 0:
-                first_rows[count] = row
-                count += 1
-                table[slot], table[slot + np.uint64(1)] = keys[row], count
-            ids[row] = table[slot + np.uint64(1)] - 1
-            row += 1
-        if row == len(keys):
-            return count, table
-        table = _grown(table)
+@leaf_kernel
+def _number_by_hash(
+    keys: Vector, table: Vector, start: int, count: int, most: int, ids: Vector, first_rows: Vector
+) -> tuple[int, int]:
+    """From a row on, until there are about `most` keys. Gives the next row, and the count."""
+    while start < len(keys) and count < most:
+        part, numbers = keys[start : start + _RUN], ids[start : start + _RUN]
+        differing, are_new_rare = part[0] ^ part[-1], 16 * count < start
+        for at in range(0 if differing else len(part)):
+            differing |= part[at] ^ part[0]
+        for at in range(len(part) if differing else 1):
+            _ask_for_slot(keys, start + at, table)
+            slot = _slot(part[at], table)
+            number = table[slot + np.uint64(1)]
+            numbers[at] = number - 1
+            if are_new_rare and number:
+                continue
+            first_rows[np.uint64(count)] = start + at
+            count += number == 0
+            number |= count & -np.int64(number == 0)
+            table[slot], table[slot + np.uint64(1)], numbers[at] = part[at], number, number - 1
+        first = numbers[0]
+        for at in range(0 if differing else len(part)):
+            numbers[at] = first
+        start += len(part)
+    return start, count
 
 
 @leaf_kernel
 def _find_by_hash(keys: Vector, table: Vector, ids: Vector) -> None:
     for row in range(len(keys)):
+        _ask_for_slot(keys, row, table)
         ids[row] = table[_slot(keys[row], table) + np.uint64(1)] - 1
 
 
 @inline_kernel
-def _last_word(data: Vector, start: int, length: int) -> np.uint64:
-    """Fewer than eight bytes as a word, without reading past the array."""
+def _word(data: Vector, start: int, end: int) -> np.uint64:
+    """Up to eight bytes of a text, without reading past the array."""
+    length = min(max(end - start, 0), 8)
     if start + 8 <= len(data):
         whole: np.uint64 = load_word(data, start)
-        return whole & ((np.uint64(1) << np.uint64(8 * length)) - np.uint64(1))
+        half = np.uint64(4 * length)  # Two shifts, as one of 64 bits is undefined.
+        return whole & ((np.uint64(1) << half << half) - np.uint64(1))
     word = np.uint64(0)
     for at in range(length):
         word |= np.uint64(data[start + at]) << np.uint64(8 * at)
     return word
 
 
-@inline_kernel
-def _hash_text(data: Vector, start: int, end: int) -> np.int64:
-    mixed = np.uint64(end - start) * _SPREAD
-    while start + 8 <= end:
-        mixed = (mixed ^ load_word(data, start)) * _SPREAD
-        mixed ^= mixed >> np.uint64(29)
-        start += 8
-    return np.int64((mixed ^ _last_word(data, start, end - start)) * _SPREAD)
-
-
-@kernel
-def hash_texts(offsets: Vector, data: Vector) -> Vector:
+def hash_texts(offsets: Vector, data: Vector, seed: int = 0) -> Vector:
     hashes = np.empty(len(offsets) - 1, np.int64)
-    for row in range(len(hashes)):
-        hashes[row] = _hash_text(data, offsets[row], offsets[row + 1])
+    _hash_texts(offsets, data, seed, hashes)
     return hashes
 
 
-@inline_kernel
-def _text_slot(
-    key: int, data: Vector, start: int, end: int,
-    table: Vector, known_offsets: Vector, known_data: Vector, first_rows: Vector,
-) -> np.uint64:  # fmt: skip
-    slot = _home(key, table)
-    while table[slot + np.uint64(1)] != 0:
-        if table[slot] == key:
-            row = first_rows[table[slot + np.uint64(1)] - 1]
-            at, other = start, known_offsets[row]
-            if known_offsets[row + 1] - other == end - start:
-                while at + 8 <= end and load_word(data, at) == load_word(known_data, other):
-                    at, other = at + 8, other + 8
-                rest = end - at
-                if rest < 8 and _last_word(data, at, rest) == _last_word(known_data, other, rest):
-                    break
-        slot = (slot + np.uint64(2)) & np.uint64(len(table) - 1)
-    return slot
-
-
-@kernel
-def _number_texts(
-    offsets: Vector, data: Vector, ids: Vector, first_rows: Vector
-) -> tuple[int, Vector]:
-    hashes = hash_texts(offsets, data)
-    table = np.zeros(1 << 10, np.int64)
-    count = row = 0
-    while True:
-        while row < len(ids) and count * 4 < len(table):
-            start, end = offsets[row], offsets[row + 1]
-            slot = _text_slot(hashes[row], data, start, end, table, offsets, data, first_rows)
-            if table[slot + np.uint64(1)] == 0:
-                first_rows[count] = row
-                count += 1
-                table[slot], table[slot + np.uint64(1)] = hashes[row], count
-            ids[row] = table[slot + np.uint64(1)] - 1
-            row += 1
-        if row == len(ids):
-            return count, table
-        table = _grown(table)
-
-
-@kernel
-def _find_texts(
-    offsets: Vector, data: Vector,
-    table: Vector, known_offsets: Vector, known_data: Vector, first_rows: Vector, ids: Vector,
-) -> None:  # fmt: skip
-    hashes = hash_texts(offsets, data)
-    for row in range(len(ids)):
+@leaf_kernel
+def _hash_texts(offsets: Vector, data: Vector, seed: int, hashes: Vector) -> None:
+    salt = np.uint64(seed) ^ _SALT
+    for row in range(len(hashes)):
         start, end = offsets[row], offsets[row + 1]
-        slot = _text_slot(
-            hashes[row], data, start, end, table, known_offsets, known_data, first_rows
-        )
-        ids[row] = table[slot + np.uint64(1)] - 1
+        mixed = (np.uint64(end - start) + salt) * _SPREAD
+        while start + 16 < end:
+            mixed = folded_product(
+                load_word(data, start) ^ salt, load_word(data, start + 8) ^ mixed
+            )
+            start += 16
+        mixed = folded_product(_word(data, start, end) ^ salt, _word(data, start + 8, end) ^ mixed)
+        hashes[row] = np.int64(mixed)
+
+
+@leaf_kernel
+def drop_unequal_texts(
+    offsets: Vector, data: Vector, ids: Vector,
+    known_offsets: Vector, known_data: Vector, first_rows: Vector, is_same: bool,
+) -> int:  # fmt: skip
+    """Make a row's id -1 unless its text is that of the id's first row. Gives how many it made."""
+    dropped, last = 0, len(ids) - 1
+    is_large = len(first_rows) > _CACHED_SLOTS // 8
+    for row in range(len(ids)):
+        if is_large:  # Each of three reads needs the one before.
+            far, near, next_ = (
+                max(ids[min(row + _AHEAD, last)], 0),
+                max(ids[min(row + _AHEAD * 2 // 3, last)], 0),
+                max(ids[min(row + _AHEAD // 3, last)], 0),
+            )
+            prefetch(first_rows, 8 * np.int64(far))
+            prefetch(known_offsets, 8 * first_rows[near])
+            prefetch(known_data, known_offsets[first_rows[next_]])
+            prefetch(known_data, known_offsets[first_rows[next_] + 1])
+        if ids[row] < 0:
+            continue
+        first = np.uint64(first_rows[np.uint64(ids[row])])
+        if is_same and first == np.uint64(row):
+            continue
+        at, end, other = offsets[row], offsets[row + 1], known_offsets[first]
+        other_end = known_offsets[first + np.uint64(1)]
+        differing = np.uint64((end - at) ^ (other_end - other))
+        while at + 16 < end and not differing:
+            differing = load_word(data, at) ^ load_word(known_data, other)
+            differing |= load_word(data, at + 8) ^ load_word(known_data, other + 8)
+            at, other = at + 16, other + 16
+        differing |= _word(data, at, end) ^ _word(known_data, other, other_end)
+        differing |= _word(data, at + 8, end) ^ _word(known_data, other + 8, other_end)
+        if differing:
+            ids[row] = -1
+            dropped += 1
+    return dropped

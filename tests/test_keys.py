@@ -10,7 +10,8 @@ import pytest
 from support import AWKWARD_VALUES, random_values
 
 from segments import columns
-from segments.keys import KeyIndex, hash_rows
+from segments.keys import KeyIndex, group_rows, hash_rows
+from segments.numbering import hash_texts
 from segments.sorting import sort_order
 from segments.text_order import extreme_texts
 
@@ -105,3 +106,30 @@ def test_wide_keys_do_not_overflow_into_each_other():
     values = pa.array([0, 2**31 - 2, 0, 2**31 - 2, 5])
     groups = KeyIndex([values] * 4 + [pa.array([1, 1, 1, 2, 1])], 5).groups
     assert groups.ids.tolist() == [0, 1, 0, 2, 3]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_many_groups_are_split_by_their_other_keys(seed):
+    rng, rows = random.Random(seed), 40_000
+    numbers = np.random.default_rng(seed)
+    leading = numbers.integers(0, rng.choice([50, 9000, 10**6]), rows)
+    first = pa.array(leading * rng.choice([1, 10**12]), mask=leading % 97 == seed)
+    types = rng.choices([k for k in AWKWARD_VALUES if k.element is None], k=rng.randint(1, 3))
+    arrays, pool = random_keys(rng, types, 300)
+    chosen = np.where(numbers.random(rows) < rng.choice([0, 0.1]), np.arange(rows), leading) % 300
+    first = first.cast(pa.large_string()) if seed % 4 == 0 else first
+    groups = group_rows([first, *(array.take(chosen) for array in arrays)], rows)
+    seen = {}
+    keys = zip(first.to_pylist(), map(pool.__getitem__, chosen), strict=True)
+    assert groups.ids.tolist() == [seen.setdefault(key, len(seen)) for key in keys]
+    assert groups.first_rows.tolist() == np.unique(groups.ids, return_index=True)[1].tolist()
+
+
+def test_texts_with_one_hash_stay_apart(monkeypatch):
+    def weak(offsets, data, seed):
+        return hash_texts(offsets, data, seed) if seed else np.zeros(len(offsets) - 1, np.int64)
+
+    monkeypatch.setattr("segments.numbering.hash_texts", weak)
+    texts = pa.array(["a" * 40, "a" * 39 + "b", "a" * 40, "", "b" + "a" * 39], pa.large_string())
+    assert group_rows([texts], 5).ids.tolist() == [0, 1, 0, 2, 3]
+    assert KeyIndex([texts[:1]], 1).lookup([texts], 5).tolist() == [0, -1, 0, -1, -1]

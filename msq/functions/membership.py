@@ -13,12 +13,12 @@ from msq.functions.calls import call
 from msq.functions.comparisons import compare
 from msq.functions.frames import Compute, Frame, Step
 from msq.functions.operands import both
-from msq.functions.parameters import SAME, OneOrMore
-from msq.functions.registry import form
+from msq.functions.parameters import ANY, SAME, Constant, OneOrMore
+from msq.functions.registry import form, scalar
 from msq.plan.expr import Call, Expr, Literal
 from segments import columns
 from segments.kernel import Vector, kernel
-from segments.keys import KeyIndex
+from segments.keys import KeyIndex, hash_rows
 from segments.types import BIGINT, BOOLEAN, DATE, NULL, TIMESTAMP, SqlType, Value
 
 if TYPE_CHECKING:
@@ -81,6 +81,17 @@ def is_in(call: Call, value: Step, *_: Step) -> Compute:
         return columns.from_numbers(found, pa.bool_(), valid)
 
     return compute
+
+
+@scalar(
+    "HASH BUCKET", (Constant(BIGINT), OneOrMore(ANY)), BIGINT,
+    strict=False, dictionaries=True, internal=True,
+)  # fmt: skip
+def hash_bucket(bits: int, *values: pa.Array) -> pa.Array:
+    """A number of so many bits, which is the same for equal values."""
+    hashes = hash_rows(values, len(values[0]))
+    hashes >>= np.uint64(64 - bits)
+    return columns.from_numbers(hashes.view(np.int64), pa.int64())
 
 
 def finder(values: Sequence[Value], sql_type: SqlType) -> Callable[[pa.Array], Vector]:

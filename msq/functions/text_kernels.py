@@ -9,6 +9,7 @@ import numpy as np
 from segments.kernel import (
     Vector,
     copy_bytes,
+    equal_bytes,
     kernel,
     leaf_kernel,
     load_word,
@@ -18,7 +19,6 @@ from segments.kernel import (
 )
 
 ANY_TEXT, ANY_CHARACTER = 0xFE, 0xFF  # Wildcards, as bytes that UTF-8 never has.
-_ONES = np.uint64(0x0101010101010101)
 _HIGH_BITS = np.uint64(0x8080808080808080)
 SLACK = 32  # Short pieces are copied as this many bytes, which beats a call to memcpy.
 
@@ -67,17 +67,19 @@ def _find(data: Vector, at: int, end: int, piece: Vector, start: int, stop: int)
     size = stop - start
     if size == 0:
         return at if at <= end else -1
-    first, last = _ONES * np.uint64(piece[start]), _ONES * np.uint64(piece[stop - 1])
-    # Tries eight places at once, by their first and last bytes.
-    while at + size <= end and at + size + 7 <= len(data):
-        differing = (load_word(data, at) ^ first) | (load_word(data, at + size - 1) ^ last)
-        likely = (differing - _ONES) & ~differing & _HIGH_BITS
+    # Tries 64 places at once, by their first, middle and last bytes.
+    while at + size <= end and at + size + 63 <= len(data):
+        likely = equal_bytes(data, at, piece[start])
+        likely &= equal_bytes(data, at + size // 2, piece[start + size // 2])
+        likely &= equal_bytes(data, at + size - 1, piece[stop - 1])
         while likely:
-            place = at + (trailing_zeros(likely) >> 3)
-            if place + size <= end and _holds(data, place, piece, start, stop):
+            place = at + trailing_zeros(likely)
+            if place + size > end:
+                return -1
+            if _holds(data, place, piece, start, stop):
                 return int(place)
             likely &= likely - np.uint64(1)
-        at += 8
+        at += 64
     while at + size <= end:
         if _holds(data, at, piece, start, stop):
             return at

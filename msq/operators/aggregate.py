@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from msq.functions.aggregates.grouping import Grouping, OneGroup
 from msq.functions.aggregates.registry import Part
 from msq.plan.expr import TRUE, Column, Expr, columns_in
 from msq.plan.nodes import Aggregate, Fields
+from msq.plan.physical import BUCKET
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
 from segments.kernel import Vector, leaf_kernel
@@ -24,6 +26,7 @@ _WELL_SHRUNK = 16  # Rows for each group, from which states are cheap to keep an
 _MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS = BATCH_ROWS // 4, 64 * BATCH_ROWS
 _MAX_KEYS = 1 << 20  # Beyond this, grouping before the shuffle costs more than it saves.
 _UNGROUPED_CHUNKS = 15  # Between tries, while keys hardly repeat.
+_CACHED_ROWS = BATCH_ROWS
 _MIN_MERGE_BYTES = 1 << 22
 
 
@@ -68,8 +71,27 @@ def final(node: Aggregate, state_batches: Iterable[Batch]) -> Iterator[Batch]:
     if not states and node.keys:
         return
     nothing = Batch.empty({field.name: field.type for field in aggregator.fields})
-    for piece in aggregator.merge(states or [nothing]).pieces():
-        yield aggregator.finish(piece)
+    for part in _by_bucket(states) or [[nothing]]:
+        for piece in aggregator.merge(part).pieces():
+            yield aggregator.finish(piece)
+
+
+def _by_bucket(batches: list[Batch]) -> list[list[Batch]]:
+    """Parts that share no key, and stay in the cache. A shuffle has sorted each batch by bucket."""
+    count = sum(batch.rows for batch in batches) // _CACHED_ROWS
+    if count < 2 or BUCKET not in batches[0].columns:
+        return [batches] if batches else []
+    buckets = [cols.numbers(batch[BUCKET]) for batch in batches]
+    low, high = min(each[0] for each in buckets), max(each[-1] for each in buckets)
+    edges = np.unique(np.linspace(low, high + 1, count + 1).astype(np.int64))
+    parts: list[list[Batch]] = [[] for _ in edges[1:]]
+    for batch, each in zip(batches, buckets, strict=True):
+        states = batch.select(batch.columns.keys() - {BUCKET})
+        for part, (start, stop) in zip(
+            parts, pairwise(each.searchsorted(edges).tolist()), strict=True
+        ):
+            part += [states.slice(start, stop)] if start < stop else []
+    return [part for part in parts if part]
 
 
 class _Chunks:

@@ -12,6 +12,7 @@ from msq.operators.key_parts import parts_by_key
 from msq.operators.shuffle_read import read_lazily, read_runs
 from msq.operators.shuffle_write import write_runs
 from msq.operators.sort import sort
+from msq.operators.top_scan import scan_top
 from msq.operators.window import window
 from msq.operators.write import assign_chunks, write_segments
 from msq.plan import nodes, physical
@@ -24,8 +25,8 @@ _SMALL_BATCH_ROWS = BATCH_ROWS // 8
 
 def run_work(work: physical.Work, task: TaskContext) -> None:
     """Fills in `task.output`."""
-    batches = _read(work.pipeline.input, task)
-    for step in work.pipeline.steps:
+    batches, done = scan_top(work.pipeline, task) or (_read(work.pipeline.input, task), 0)
+    for step in work.pipeline.steps[done:]:
         batches = filter(_has_rows, _apply(step, batches, task))
     match work.sink:
         case physical.WriteSegments():

@@ -1,8 +1,9 @@
 """Sorting within a task: in memory, through a shuffle with itself, or keeping only the top rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from msq.operators.buffering import held_if_within
 from msq.operators.context import TaskContext
@@ -14,10 +15,12 @@ from msq.plan.key_samples import key_names, key_ranges, order_by
 from msq.plan.physical import RangeShuffle, RunInput, SortRows
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
+from segments.kernel import Vector
 from segments.keys import integers_of
 from segments.types import NULL
 
 _MIN_RANGE_ROWS = 256
+_FEW_ROWS = 1024
 
 
 def sort(step: SortRows, batches: Iterable[Batch], task: TaskContext) -> Iterator[Batch]:
@@ -58,8 +61,9 @@ def _best(
     held: list[Batch] = []
     last = None
     for batch in batches:
-        held.append(_contenders(batch, keys, count, last))
-        if sum(piece.rows for piece in held) >= max(2 * count, 4096):
+        rows = _contenders(batch.__getitem__, keys, count, last)
+        held.append(batch if rows is None or len(rows) == batch.rows else batch.take(rows))
+        if sum(piece.rows for piece in held) >= max(2 * count, _FEW_ROWS):
             whole = Batch.concat(held)
             order = order_by(whole, keys)[:count]
             held, last = [whole.take(order)], whole.take(order[-1:])
@@ -70,22 +74,51 @@ def _best(
     yield from held
 
 
-def _contenders(batch: Batch, keys: Sequence[SortKey], count: int, last: Batch | None) -> Batch:
-    """Drop rows whose first key alone rules them out, which is far cheaper than sorting them."""
-    name, descending = key_names(keys)[0], keys[0].descending
-    column = batch[name]
-    if not count or not cols.is_fixed_width(column):
-        return batch
+def _contenders(
+    read: Callable[[str], pa.Array], keys: Sequence[SortKey], count: int, last: Batch | None
+) -> Vector | None:
+    """The rows that their keys' numbers do not rule out, which is far cheaper than sorting them.
+    None is every row."""
+    name, key = key_names(keys)[0], keys[0]
+    column = read(name)
+    if cols.is_dictionary(column) and cols.is_sorted(column.dictionary):
+        column, last = column.indices, None
+    if not count or not cols.is_fixed_width(column) or column.null_count == len(column):
+        return None
     values, valid = integers_of(column), cols.validity(column)
     if last is not None and last[name][-1].is_valid:
         worst = integers_of(last[name])[-1]
+    elif len(present := values if valid is None else values[valid]) > count:
+        worst = _nth_best(present, count, key.descending)
     else:
-        present = values if valid is None else values[valid]
-        if len(present) <= count:
-            return batch
-        place = len(present) - count if descending else count - 1
-        worst = np.partition(present, place)[place]
-    keep = values >= worst if descending else values <= worst
+        return None
+    keep = values >= worst if key.descending else values <= worst
     if valid is not None:
-        keep = keep | ~valid if keys[0].nulls_first else keep & valid
-    return batch.filter(keep)
+        keep = keep | ~valid if key.nulls_first else keep & valid
+    rows = np.flatnonzero(keep)
+    if len(rows) < max(4 * count, _FEW_ROWS):
+        return rows
+    is_tied = values == worst if valid is None else (values == worst) & valid
+    tied = np.flatnonzero(is_tied)
+
+    def read_tied(name: str) -> pa.Array:
+        return read(name) if len(tied) == len(values) else cols.take(read(name), tied)
+
+    winners = _contenders(read_tied, keys[1:], count, None) if keys[1:] else slice(count)
+    if winners is None:
+        return rows
+    keep &= ~is_tied
+    keep[tied[winners]] = True
+    return np.flatnonzero(keep)
+
+
+def _nth_best(values: Vector, count: int, descending: bool) -> Vector:
+    """A sample's answer first rules most values out. Selection is slow among many equal ones."""
+    stride = len(values) // max(8 * count, _FEW_ROWS)
+    ordered = np.sort(values[:: max(stride, 1)])
+    bound: Vector = ordered[-count if descending else count - 1]
+    if stride > 1:
+        better = values[values > bound if descending else values < bound]
+        if len(better) >= count:
+            return _nth_best(better, count, descending)
+    return bound

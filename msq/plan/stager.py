@@ -10,12 +10,14 @@ from msq.operators.aggregate import state_fields
 from msq.plan import nodes
 from msq.plan.expr import Column, Expr, Named, SortKey, columns_in
 from msq.plan.flow import Flow, Sizing, detached, reader, reading
+from msq.plan.heavy_groups import heavy_groups
 from msq.plan.join_stages import JoinStager
 from msq.plan.key_samples import key_ranges
 from msq.plan.load_stages import write_segments
 from msq.plan.nodes import Fields, Plan, Project, Values
 from msq.plan.partitions import bucket_bytes, even_spans
 from msq.plan.physical import (
+    BUCKET,
     FinalAggregate,
     Gather,
     HashShuffle,
@@ -33,6 +35,7 @@ from msq.plan.ties import tie_breakers
 from msq.session import Session
 from segments.batch import Batch
 from segments.metadata import SegmentFile
+from segments.types import BIGINT
 
 T = TypeVar("T")
 
@@ -98,8 +101,8 @@ class Stager:
             case nodes.Limit():
                 return self._limit(plan)
 
-    def _by_key(self, flow: Flow, keys: Sequence[Expr], plan: Plan) -> Flow:
-        """The same rows, with equal keys in one task."""
+    def _by_key(self, flow: Flow, keys: Sequence[Expr], plan: Plan, extra: Fields = ()) -> Flow:
+        """The same rows, with equal keys in one task. A share of a shuffle has `extra` too."""
         if not keys:
             return self._stages.single(flow, plan)
         size = self._stages.estimate(plan)
@@ -111,8 +114,9 @@ class Stager:
             return reading(output)
         sizes = bucket_bytes(output)
         spans = even_spans(sizes, count)
+        shuffled = replace(output, fields=output.fields + extra)
         lines = (
-            reader(RunInput.of(output, span), float(sizes[span.start : span.stop].sum()))
+            reader(RunInput.of(shuffled, span), float(sizes[span.start : span.stop].sum()))
             for span in spans
         )
         return Flow(tuple(lines), output.fields)
@@ -121,7 +125,8 @@ class Stager:
         step = detached(node)
         partial = self.flow(node.source).then(PartialAggregate(step), state_fields(node))
         keys = partial.fields[: len(node.keys)]
-        return self._by_key(partial, keys, node).then(FinalAggregate(step), node.fields)
+        shares = self._by_key(partial, keys, node, (Column(BUCKET, BIGINT),))
+        return shares.then(FinalAggregate(step), node.fields)
 
     def _window(self, node: nodes.Window) -> Flow:
         flow = self._by_key(self.flow(node.source), node.partition, node.source)
@@ -149,15 +154,19 @@ class Stager:
         wanted = None if node.count is None else node.count + node.offset
         source = node.source
         if isinstance(source, nodes.Sort) and wanted is not None and wanted <= _MAX_TOP_ROWS:
-            flow, keys = self._with_keys(self.flow(source.source), source.keys)
-            if len(flow.pipelines) > 1:
-                flow = self._stages.single(flow.then(SortRows(keys, wanted)), node)
-            flow = _projected(flow.then(SortRows(keys, wanted)), node.fields)
+            heavy = heavy_groups(source, wanted, self._stages, self.flow, self._top)
+            flow = heavy or self._top(source, wanted)
         else:
             flow = self.flow(source)
             if len(flow.pipelines) > 1 and wanted is not None:
                 flow = flow.then(replace(detached(node), count=wanted, offset=0))
         return self._stages.single(flow, node).then(detached(node))
+
+    def _top(self, node: nodes.Sort, count: int) -> Flow:
+        flow, keys = self._with_keys(self.flow(node.source), node.keys)
+        if len(flow.pipelines) > 1:
+            flow = self._stages.single(flow.then(SortRows(keys, count)), nodes.Limit(node, count))
+        return _projected(flow.then(SortRows(keys, count)), node.fields)
 
     def _with_keys(self, flow: Flow, keys: Sequence[SortKey]) -> tuple[Flow, tuple[SortKey, ...]]:
         """The flow with a column for each key, and the keys as those columns."""

@@ -235,7 +235,7 @@ class Segment:
             twin = _DICTIONARIES.setdefault(sums, values)
             values = twin if twin is values or twin.equals(values) else values
             if self._kept.room:  # Not of a scratch file, whose dictionaries are in no order.
-                cols.mark_sorted(values)
+                cols.mark_distinct(values, ascending=True)
             self._kept.parts[name] = values
             self._kept.size += values.nbytes
         return self._kept.parts[name]

@@ -22,6 +22,8 @@ class Grouping:
     is cheaper than a branch or a copy of the other rows.
     """
 
+    is_everything = False  # Whether there is one group, which has every row.
+
     def __init__(self, ids: Vector, count: int, *, may_be_empty: bool = True) -> None:
         self.ids = ids
         self.count = count
@@ -128,6 +130,8 @@ class Grouping:
 
 class OneGroup(Grouping):
     """All the rows together, which a count can tell without looking at any."""
+
+    is_everything = True
 
     def __init__(self, rows: int) -> None:
         self.count, self.sizes = 1, np.array([rows])

@@ -12,9 +12,10 @@ from segments.columns import read_only
 from segments.kernel import Vector, inline_kernel, kernel, leaf_kernel, load_word, swap_bytes
 from segments.keys import integers_of
 from segments.sorting import ranks
-from segments.types import SqlType
+from segments.types import BIGINT, DATE, TIMESTAMP, SqlType
 
 _MAGNITUDE, _INFINITY = (1 << 63) - 1, 0x7FF << 52  # In the bits of a DOUBLE.
+_INTEGERS = (BIGINT.arrow, TIMESTAMP.arrow, DATE.arrow)
 _ALL_VALID = np.empty(0, bool)
 
 
@@ -37,6 +38,21 @@ class Extreme(Reduction):
 
     def merge(self, states: Columns, groups: Grouping) -> Columns:
         key = states[0]
+        if (
+            groups.is_everything
+            and len(states) == 1
+            and key.type in _INTEGERS
+            and not key.null_count
+            and len(key)
+        ):
+            pick = np.max if self.greatest else np.min
+            return [cols.from_numbers(pick(cols.numbers(key), keepdims=True), key.type)]
+        if (
+            cols.is_dictionary(key)
+            and len(key.dictionary) > len(key)
+            and not cols.is_sorted(key.dictionary)
+        ):
+            key = cols.decoded(key)
         ids = groups.known(key).ids.view(np.uint32)
         rows = np.full(groups.count + 1, -1)
         if cols.is_text(key):
@@ -78,6 +94,8 @@ def _picked(columns: Columns, rows: Vector) -> Columns:
 
 
 def _order_of(key: pa.Array) -> Vector:
+    if cols.is_dictionary(key) and cols.is_sorted(key.dictionary):
+        key = key.indices
     ordered = (
         integers_of(key)
         if pa.types.is_primitive(key.type) and key.type != pa.null()

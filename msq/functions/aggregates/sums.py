@@ -32,6 +32,15 @@ def small_sums(values: Vector, groups: Grouping) -> Vector:
 
 
 def _integer_sums(values: Vector, groups: Grouping) -> tuple[Vector, Vector]:
+    if groups.is_everything:
+        total, magnitudes = _total(values)
+        sums = np.array([total])
+    else:
+        sums = groups.accumulators(np.int64)
+        magnitudes = _add_wrapping(groups.slots, values, sums)
+        sums = groups.totals(sums)
+    if magnitudes * len(values) < 1 << 62:
+        return sums, np.zeros(groups.count, np.int64)
     sums, carries = groups.accumulators(np.int64), groups.accumulators(np.int64)
     _add_integers(groups.slots, values, sums, carries)
     if not groups.lane_bits:
@@ -106,6 +115,9 @@ class DoubleSum(Reduction):
 
     def start(self, values: Columns, groups: Grouping) -> Columns:
         known = groups.known(values[0])
+        if known.is_everything:
+            with np.errstate(all="ignore"):
+                return [doubles(cols.numbers(values[0]).sum(keepdims=True) + 0.0, known.occupied)]
         sums = known.accumulators(np.float64)
         _add_doubles(known.slots, cols.numbers(values[0]), sums)
         with np.errstate(all="ignore"):
@@ -167,6 +179,27 @@ class Bits(Reduction):
 def _add_doubles(slots: Vector, values: Vector, sums: Vector) -> None:
     for row in range(len(slots)):
         sums[slots[row]] += values[row]
+
+
+@kernel
+def _total(values: Vector) -> tuple[int, int]:
+    """The wrapped sum, and a number that no value's magnitude exceeds by more than one."""
+    total, magnitudes = np.uint64(0), 0
+    for row in range(len(values)):
+        total += np.uint64(values[row])
+        magnitudes |= values[row] ^ (values[row] >> 63)
+    return int(np.int64(total)), magnitudes
+
+
+@kernel
+def _add_wrapping(slots: Vector, values: Vector, sums: Vector) -> int:
+    """Gives the magnitudes, as `_total` does."""
+    magnitudes = 0
+    for row in range(len(slots)):
+        slot, value = slots[row], values[row]
+        sums[slot] = np.int64(np.uint64(sums[slot]) + np.uint64(value))
+        magnitudes |= value ^ (value >> 63)
+    return magnitudes
 
 
 @kernel

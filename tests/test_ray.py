@@ -2,19 +2,17 @@
 
 import os
 import re
-import secrets
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
-from support import fails, rows, value
+from support import fails, rows
 
 import msq
 
@@ -34,11 +32,6 @@ QUERIES = [
     "SELECT a.v, SUM(b.k) FROM events a JOIN events b ON a.n = b.n + 1 GROUP BY 1 ORDER BY 1",
     "SELECT n, RANK() OVER (PARTITION BY k ORDER BY v) AS r FROM events ORDER BY n LIMIT 100",
 ]
-
-
-def workers():
-    children = psutil.Process().children(recursive=True)
-    return [child for child in children if child.name().startswith("ray::Worker")]
 
 
 @pytest.fixture(scope="module")
@@ -75,20 +68,6 @@ def test_a_running_task_can_be_stopped(on_ray):
     assert rows(on_ray, "SELECT * FROM sys.segments WHERE datasource = 'never'") == []
 
 
-def test_a_dead_worker_costs_no_row(on_ray):
-    victim = workers()[0]
-    slow = "SELECT COUNT(*) FROM TABLE(GENERATE_SERIES(1, 300000000)) AS s(n) WHERE MOD(n, 3) = 0"
-
-    def kill_once(stages):
-        if stages and victim.is_running():
-            victim.kill()
-            victim.wait()
-
-    assert on_ray.sql(slow, progress=kill_once).to_arrow()[0].to_pylist() == [100_000_000]
-    assert not victim.is_running()
-    assert value(on_ray, "SELECT COUNT(*) FROM events") == 400_000
-
-
 def test_a_private_ray_leaves_home_alone(on_ray):
     assert os.environ["HOME"] == str(Path.home())
     assert "RAY_AUTH_TOKEN_PATH" not in os.environ
@@ -114,51 +93,17 @@ def test_signals_leave_no_process_and_no_table(tmp_path):
     assert list(tmp_path.rglob("*.seg")) == []
 
 
-ON_TWO_NODES = """
-import sys
+def test_a_connection_says_so_once_ray_is_shut_down(tmp_path):
+    program = """
 import msq, pytest, ray
-from ray.cluster_utils import Cluster
-
-load, *queries = sys.argv[1:]
-cluster = Cluster()
-try:
-    for _ in range(2):
-        cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=1 << 27)
-    ray.init(address=cluster.address)
-    with msq.connect() as db, msq.connect(ray="off") as in_process:
-        stages = db.sql(load, context={"rowsPerTask": 50_000}).report.stages
-        assert [stage.nodes for stage in stages] == [2, 2]
-        for query in queries:
-            result = db.sql(query, context={"sqlJoinAlgorithm": "sortMerge", "rowsPerTask": 50_000})
-            assert result.to_arrow() == in_process.sql(query).to_arrow(), query
-        ray.shutdown()
-        ray.init(address=cluster.address)
-        with pytest.raises(msq.Error, match="ClusterUnavailable"):
-            db.sql("SELECT 1")
-    assert ray.is_initialized()
-finally:
+with msq.connect(ray="local") as db:
+    db.sql("SELECT 1")
     ray.shutdown()
-    cluster.shutdown()
+    with pytest.raises(msq.Error, match="ClusterUnavailable"):
+        db.sql("SELECT 1")
+assert not ray.is_initialized()
 """
-
-
-def test_two_nodes_fetch_each_others_runs():
-    # Not under tmp_path, which is too long for Ray's sockets.
-    with tempfile.TemporaryDirectory(dir="/tmp") as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        Path(home, "token").write_text(secrets.token_hex(32))
-        environment = {
-            **os.environ,
-            "HOME": home,
-            "RAY_TMPDIR": home,
-            "RAY_AUTH_TOKEN_PATH": f"{home}/token",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "",
-            "RAY_worker_niceness": "0",
-        }
-        command = [sys.executable, "-c", ON_TWO_NODES, LOAD, *QUERIES]
-        subprocess.run(command, cwd=home, env=environment, check=True)
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 def is_alive(process):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import os
 import uuid
 from collections.abc import Mapping, Sequence
@@ -26,6 +27,7 @@ from segments.batch import Batch
 from segments.errors import Error
 from segments.warehouse import Warehouse
 
+YOUNG_OBJECTS = 50_000  # Between collections. A controller makes many, and they hold no rows.
 _CLOSE_SECONDS = 15
 _MAX_CONTROLLERS = 3  # For one statement.
 # Those that mean the same on any machine. They travel as arguments, which Ray shows to nobody.
@@ -38,8 +40,12 @@ _FORWARDED = """
 class Controller(controller.Controller):
     def __init__(self, warehouse: Warehouse, pool_id: str, variables: Mapping[str, str]) -> None:
         remote.enter_actor(variables)
+        gc.set_threshold(YOUNG_OBJECTS)
         self._fleet = Fleet(pool_id, warehouse.store, variables)
         super().__init__(warehouse, self._fleet)
+
+    def answer(self, request: Request) -> bytes:
+        return remote.reply_of(self.execute(request))
 
     def release(self, try_id: str) -> None:
         self._fleet.release(try_id)
@@ -103,7 +109,7 @@ class RayEngine:
                 self.cancel(request.id)
             sent: Future[Reply] = Future()
             sent.add_done_callback(lambda _: settle(sent, tries_left))
-            remote.call(self._controller, "execute", request, sent)
+            remote.call(self._controller, "answer", [request], sent)
 
         def settle(sent: Future[Reply], tries_left: int) -> None:
             fault = sent.exception()

@@ -19,8 +19,8 @@ from msq.cluster import remote, shared_folder
 from msq.cluster.claims import Claims
 from msq.cluster.faults import NodeLost
 from msq.cluster.pool import Capacity, default_budget
-from msq.cluster.run_lists import RunLists
 from msq.cluster.scheduler import MAX_TASKS_AT_ONCE, Roster, WorkerId
+from msq.cluster.wire import Packer
 from msq.cluster.worker import Task, Worker
 from msq.operators.shuffle_read import read_whole
 from msq.plan.runs import Run, TaskOutput
@@ -59,7 +59,7 @@ class _Holding:
 
     nodes: set[str] = field(default_factory=set)
     tasks: int = 0  # That are running, or have left something behind.
-    lists: RunLists = field(default_factory=lambda: RunLists(ray.put, ray.get))
+    packer: Packer = field(default_factory=Packer)
 
 
 class Fleet:
@@ -95,12 +95,13 @@ class Fleet:
     def start(self, worker: WorkerId, task: Task) -> Future[TaskOutput]:
         if worker.node in self._blind and shared_folder.touches_warehouse(task.work):
             raise shared_folder.not_shared(self._store.root)
+        holding = self._holdings.setdefault(task.try_id, _Holding())
+        message = holding.packer.pack(task)
         with self._lock:
             member = self._members.get(worker)
             if member is None:
                 raise NodeLost("The worker has been let go.")
             member.running += 1
-            holding = self._holdings.setdefault(task.try_id, _Holding())
             holding.nodes.add(worker.node)
             holding.tasks += 1
 
@@ -116,7 +117,7 @@ class Fleet:
 
         outcome: Future[TaskOutput] = Future()
         outcome.add_done_callback(ended)
-        remote.call(member.actor, "run", holding.lists.shortened(task), outcome)
+        remote.call(member.actor, "run_task", message, outcome)
         return outcome
 
     def stop(self, worker: WorkerId, task_key: str) -> None:
@@ -229,7 +230,7 @@ class Fleet:
     def _let_go(self, now: float) -> None:
         """The client's node stays in the cluster anyway, so its workers stay warm."""
         with self._lock:
-            kept = {self._here}.union(*(holding.nodes for holding in self._holdings.values()))
+            kept = {self._here}.union(*(each.nodes for each in list(self._holdings.values())))
             kept.update(
                 id.node
                 for id, member in self._members.items()

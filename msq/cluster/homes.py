@@ -5,11 +5,13 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from msq.plan.physical import Pipeline, RunInput, SegmentInput
 from msq.plan.runs import RunFile
 
 _STRETCH_ROWS = 1 << 18  # Tasks may share a segment, so each stretch of it has its own home.
+_RUNS_SEEN = 16
 _REMEMBERED = 200_000
 
 
@@ -37,7 +39,11 @@ def _sole_holder(rows: RunInput) -> str | None:
     """A share of every run has no home: all of its stage's tasks would want the same node."""
     if rows.share is not None and (rows.numbers is None or len(rows.numbers) == len(rows.runs)):
         return None
-    nodes = (run.data.node for _, run in rows.numbered() if isinstance(run.data, RunFile))
+    nodes = (
+        run.data.node
+        for _, run in islice(rows.numbered(), _RUNS_SEEN)
+        if isinstance(run.data, RunFile)
+    )
     first = next(nodes, None)
     return first if all(node == first for node in nodes) else None
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -13,7 +15,7 @@ import pyarrow as pa
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from msq.cluster import worker
+from msq.cluster import wire, worker
 from msq.cluster.faults import NodeLost, WorkerLost
 from msq.cluster.ray_runtime import USER_HOME
 from msq.cluster.scheduler import WorkerId
@@ -35,12 +37,24 @@ ONE_HEAP = {
     }
 }
 
+_modules_frozen = 0
+
 
 def enter_actor(variables: Mapping[str, str]) -> None:
     os.environ.update(variables)
     if USER_HOME in os.environ:
         os.environ["HOME"] = os.environ[USER_HOME]
     pa.set_cpu_count(1)
+
+
+def reply_of(outcome: object) -> bytes:
+    global _modules_frozen
+    if len(sys.modules) != _modules_frozen:
+        # What imports have made stays, and going through it would stall a query now and then.
+        _modules_frozen = len(sys.modules)
+        gc.collect(1)
+        gc.freeze()
+    return wire.Packer().pack(outcome).data
 
 
 def this_node() -> str:
@@ -67,13 +81,13 @@ def ping(actor: Any) -> Future[bool]:
     return answer
 
 
-def call(actor: Any, method: str, argument: object, outcome: Future[T]) -> None:
+def call(actor: Any, method: str, arguments: Sequence[object], outcome: Future[T]) -> None:
     """If the actor dies, that is told once it is back (WorkerLost) or gone for good (NodeLost)."""
 
-    def settle(sent: Future[T]) -> None:
+    def settle(sent: Future[bytes]) -> None:
         fault = sent.exception()
         if fault is None:
-            outcome.set_result(sent.result())
+            outcome.set_result(wire.unpacked(sent.result()))
         elif isinstance(fault, ray.exceptions.RayTaskError):
             outcome.set_exception(fault.cause)
         else:
@@ -84,7 +98,7 @@ def call(actor: Any, method: str, argument: object, outcome: Future[T]) -> None:
             )
 
     try:
-        getattr(actor, method).remote(argument).future().add_done_callback(settle)
+        getattr(actor, method).remote(*arguments).future().add_done_callback(settle)
     except Exception as fault:
         outcome.set_exception(fault)
 
@@ -142,6 +156,9 @@ class Worker(worker.Worker):
         enter_actor(variables)
         super().__init__(this_node(), pool_id)
         self._peers = Peers(pool_id, core)
+
+    def run_task(self, data: bytes, references: Sequence[Any]) -> bytes:
+        return reply_of(self.run(wire.unpacked(data, references)))
 
     def fetch(self, node: str, runs: Numbered, share: Share) -> Callable[[], list[Vector]]:
         return self._peers.fetch(node, runs, share)

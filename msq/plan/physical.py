@@ -104,7 +104,7 @@ class RunInput:
     def numbered(self) -> Iterable[tuple[int, Run]]:
         if self.numbers is None:
             return enumerate(self.runs)
-        return ((number, self.runs[number]) for number in self.numbers.tolist())
+        return ((number, self.runs[number]) for number in map(int, self.numbers))
 
 
 Input: TypeAlias = SegmentInput | FileInput | RunInput | Values | Series

@@ -1,0 +1,144 @@
+"""Tasks and replies as bytes. Ray's own pickling would take several times as long."""
+
+from __future__ import annotations
+
+import copyreg
+import dataclasses
+import io
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from operator import attrgetter, methodcaller
+from typing import Any, NamedTuple
+
+import ray
+
+from msq.plan.nodes import Project
+from msq.plan.physical import RunInput
+from msq.plan.runs import Run
+from msq.plan.sinks import SegmentSink
+
+_LONG_RUN_LIST = 128
+_PROTOCOL = pickle.HIGHEST_PROTOCOL
+
+_Reducer = Callable[[Any], Any]
+
+
+class Message(NamedTuple):
+    data: bytes
+    references: list[Any]  # Ray must see them, to keep their objects for the receiver.
+
+
+def _reference(at: int) -> Any:
+    """Stands in a pickle for one of the message's references."""
+    raise NotImplementedError
+
+
+class _Unpickler(pickle.Unpickler):
+    references: Sequence[Any]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == (__name__, _reference.__name__):
+            return self.references.__getitem__
+        return super().find_class(module, name)
+
+
+def unpacked(data: bytes, references: Sequence[Any] = ()) -> Any:
+    if not references:
+        return pickle.loads(data)
+    unpickler = _Unpickler(io.BytesIO(data))
+    unpickler.references = references
+    return unpickler.load()
+
+
+def _reducer_for(kind: Any) -> _Reducer:
+    """Left to itself, a dataclass with slots lists its fields anew for each object."""
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    is_plain = (
+        len(fields) > 1
+        and "__slots__" in vars(kind)
+        and kind.__reduce__ is object.__reduce__
+        and not hasattr(kind, "__post_init__")
+        and all(each.init and not each.kw_only for each in fields)
+    )
+    if not is_plain:
+        return copyreg.dispatch_table.get(kind) or methodcaller("__reduce_ex__", _PROTOCOL)
+    values = attrgetter(*(each.name for each in fields))
+    return lambda value: (kind, values(value))
+
+
+_known_reducers: dict[type, _Reducer] = {}
+
+
+class _Reducers(dict[type, _Reducer]):
+    def __missing__(self, kind: type) -> _Reducer:
+        if issubclass(kind, type):
+            raise KeyError(kind)
+        self[kind] = _known_reducers[kind] = _reducer_for(kind)
+        return self[kind]
+
+
+def _rebuilt(data: bytes) -> Any:
+    kind, values = unpacked(data)
+    return kind(*values)
+
+
+class Packer:
+    """What a stage's tasks have in common is pickled once. A long list of runs is also sent once,
+    through the object store."""
+
+    def __init__(self, put: Callable[[bytes], Any] = ray.put) -> None:
+        self._put = put
+        self._packed: dict[int, tuple[object, Any]] = {}  # By identity, with what keeps that.
+
+    def pack(self, value: object) -> Message:
+        references: list[Any] = []
+
+        def by_place(reference: Any) -> Any:
+            references.append(reference)
+            return _reference, (len(references) - 1,)
+
+        reducers = _Reducers(_known_reducers)
+        reducers |= {ray.ObjectRef: by_place, RunInput: self._run_input}
+        reducers[SegmentSink] = reducers[Project] = self._common_part
+        pickler = pickle.Pickler(data := io.BytesIO(), _PROTOCOL)
+        pickler.dispatch_table = reducers
+        pickler.dump(value)
+        return Message(data.getvalue(), references)
+
+    def _common_part(self, part: object) -> Any:
+        if id(part) not in self._packed:
+            self._packed[id(part)] = part, self.pack(_reducer_for(type(part))(part)).data
+        return _rebuilt, (self._packed[id(part)][1],)
+
+    def _run_input(self, rows: RunInput) -> Any:
+        runs = rows.runs
+        if len(runs) >= _LONG_RUN_LIST:
+            if id(runs) not in self._packed:
+                self._packed[id(runs)] = runs, _StoredRuns(self._put(self.pack(runs).data))
+            runs = self._packed[id(runs)][1]
+        return RunInput, (runs, rows.fields, rows.share, rows.stage, rows.numbers)
+
+
+@dataclasses.dataclass(frozen=True)
+class _StoredRuns(Sequence[Run]):
+    reference: Any
+
+    @cached_property
+    def _runs(self) -> Sequence[Run]:
+        return _fetched(self.reference)
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(self._runs)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._runs[at]
+
+
+@lru_cache(4)
+def _fetched(reference: Any) -> Sequence[Run]:
+    runs: Sequence[Run] = unpacked(ray.get(reference))
+    return runs

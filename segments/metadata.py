@@ -6,7 +6,7 @@ default, but never renamed, moved or removed.
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from segments.types import BIGINT, VARCHAR, SqlType
 
@@ -52,6 +52,14 @@ class SegmentFile(SegmentOutline, frozen=True, gc=False):
     key_columns: tuple[int, ...]  # The leading CLUSTERED BY keys that are stored columns.
     first_key: tuple[Any, ...]  # The least and the greatest tuple of those columns.
     last_key: tuple[Any, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A load's tasks send back thousands, whose statistics pickle would take one at a time."""
+        return _segment_file, (msgpack.encode(self),)
+
+
+def _segment_file(encoded: bytes) -> SegmentFile:
+    return msgpack.decode(encoded, type=SegmentFile)
 
 
 class Layout(Struct, frozen=True, gc=False):

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
@@ -33,7 +32,8 @@ from segments.types import (
 )
 
 _ENTRY = "entry"
-_Decoded = TypeVar("_Decoded", Entry, "_OutlinedEntry")
+_Decoded = TypeVar("_Decoded", bound="Entry | _OutlinedEntry")
+_Reading: TypeAlias = Callable[[Sequence[SegmentFile]], Sequence[Value]]
 KEY_TYPES = frozenset({BOOLEAN, BIGINT, FLOAT, DOUBLE, VARCHAR, TIMESTAMP, DATE})
 
 
@@ -43,11 +43,11 @@ class Fact:
 
     name: str
     type: SqlType
-    of: Callable[[SegmentFile], Value]
+    of: _Reading
     may_be_unknown: bool = False
 
     def column(self, entries: Iterable[Entry]) -> pa.Array:
-        values = [self.of(entry.file) for entry in entries]
+        values = self.of([entry.file for entry in entries])
         try:
             return columns.from_values(values, self.type)
         except (pa.ArrowException, OverflowError) as fault:
@@ -62,10 +62,12 @@ def _shared_key_columns(file: SegmentFile) -> int:
     return next(differing, len(file.first_key))
 
 
-PATH = Fact("path", VARCHAR, operator.attrgetter("path"))
-ROWS = Fact("rows", BIGINT, operator.attrgetter("rows"))
-START = Fact("start", BIGINT, operator.attrgetter("start"))
-SHARED_KEY_COLUMNS = Fact("shared_key_columns", BIGINT, _shared_key_columns)
+PATH = Fact("path", VARCHAR, lambda files: [file.path for file in files])
+ROWS = Fact("rows", BIGINT, lambda files: [file.rows for file in files])
+START = Fact("start", BIGINT, lambda files: [file.start for file in files])
+SHARED_KEY_COLUMNS = Fact(
+    "shared_key_columns", BIGINT, lambda files: [*map(_shared_key_columns, files)]
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,41 +88,46 @@ class ColumnFacts:
         id, kind = column.id, VARCHAR if column.type == MULTI_VALUE else column.type
         ordered, is_double = kind in KEY_TYPES, kind == DOUBLE
 
-        def bound(file: SegmentFile, end: str) -> Value:
-            stats = file.stats.get(id)
-            value: Value = getattr(stats, end) if stats and ordered else None
+        def bound(files: Sequence[SegmentFile], end: str) -> list[Value]:
+            if not ordered:
+                return [None] * len(files)
+            values = [getattr(file.stats.get(id), end, None) for file in files]
             # Widening rounds the values and their bounds alike.
-            return float(value) if is_double and isinstance(value, int) else value
+            return [float(v) if isinstance(v, int) else v for v in values] if is_double else values
 
-        def nulls(file: SegmentFile) -> int:
-            return file.stats[id].nulls if id in file.stats else file.rows
+        def nulls(files: Sequence[SegmentFile]) -> list[Value]:
+            return [getattr(file.stats.get(id), "nulls", file.rows) for file in files]
 
-        def distinct(file: SegmentFile) -> int | None:
-            return file.stats[id].distinct if id in file.stats else 0
+        def distinct(files: Sequence[SegmentFile]) -> list[Value]:
+            return [getattr(file.stats.get(id), "distinct", 0) for file in files]
 
-        def position(file: SegmentFile) -> int:
+        def positions(files: Sequence[SegmentFile]) -> list[int]:
             # A key range holds in the order of the written type only. Leaving a column out of
             # the condition's boxes merely makes them wider.
-            written_alike = id in file.key_columns and file.stats[id].type.name == column.type.name
-            return file.key_columns.index(id) if written_alike else -1
+            return [
+                file.key_columns.index(id)
+                if id in file.key_columns and file.stats[id].type.name == column.type.name
+                else -1
+                for file in files
+            ]
 
-        def key(file: SegmentFile, values: Sequence[Value]) -> Value:
-            at = position(file)
-            return None if at < 0 else values[at]
+        def key(files: Sequence[SegmentFile], end: str) -> list[Value]:
+            placed = zip(files, positions(files), strict=True)
+            return [None if at < 0 else getattr(file, end)[at] for file, at in placed]
 
-        def fact(name: str, fact_type: SqlType, of: Callable[[SegmentFile], Value]) -> Fact:
+        def fact(name: str, fact_type: SqlType, of: _Reading) -> Fact:
             may_be_unknown = name not in ("nulls", "key_position")
             return Fact(f"{name} {id} {column.type.name}", fact_type, of, may_be_unknown)
 
         held = kind if ordered else BOOLEAN
         return ColumnFacts(
-            fact("low", held, lambda file: bound(file, "low")),
-            fact("high", held, lambda file: bound(file, "high")),
+            fact("low", held, lambda files: bound(files, "low")),
+            fact("high", held, lambda files: bound(files, "high")),
             fact("nulls", BIGINT, nulls),
             fact("distinct", BIGINT, distinct),
-            fact("key_position", BIGINT, position),
-            fact("first_key", held, lambda file: key(file, file.first_key)),
-            fact("last_key", held, lambda file: key(file, file.last_key)),
+            fact("key_position", BIGINT, positions),
+            fact("first_key", held, lambda files: key(files, "first_key")),
+            fact("last_key", held, lambda files: key(files, "last_key")),
         )
 
 

@@ -32,6 +32,7 @@ from segments.metadata import SegmentFile
 _MAX_SEGMENT_BYTES = 4 << 30
 _MAX_SEGMENT_COLUMN_BYTES = 512 << 20
 _MAX_SEGMENTS = 100_000
+_MIN_TASK_ROWS = 1 << 12
 _PASS_COST_SLICES = 200  # Sorting a run's rows once more costs as much as finding so many slices.
 
 
@@ -57,7 +58,9 @@ def write_segments(stages: Stages, flow: Flow, plan: Plan, sink: SegmentSink) ->
     elif not output.rows:
         return []
     else:
-        task_rows = stages.sizing.load_task_rows(output.rows)
+        # A task holds its segments' bytes until it ends, unless it has only one.
+        fitting = max(stages.sizing.room * output.rows // max(output.bytes, 1), _MIN_TASK_ROWS)
+        task_rows = min(stages.sizing.load_task_rows(output.rows), fitting)
         parts = _partitions(output, keys, sink.rows_per_segment, task_rows)
         if regrouped := _regrouped(output, parts):
             output = stages.run(regrouped, replace(shuffle, expected_rows=output.rows), plan)
@@ -89,7 +92,7 @@ def _partitions(
         by_bytes = math.ceil(segments_for_bytes * rows / output.rows)
         segments = min(max(int(rows / rows_per_segment + 0.5), by_bytes, 1), rows)
         parts = min(segments, max(round(rows / task_rows), by_bytes))
-        if parts <= 1 and rows <= room:
+        if parts <= 1 and rows <= 2 * room:  # It leaves the task nearer to its size.
             counts[-1].append(segments)
             room -= rows
             continue

@@ -97,7 +97,9 @@ class SplitSnapshot(Snapshot):
         high = pc.coalesce(*(self.contents.column(each.high) for each in facts))
         # A segment counts a column that it lacks as all NULL.
         nulls = np.min([self.contents.numbers(each.nulls) for each in facts], axis=0)
-        absent = Fact(f"absent {column.id}", BOOLEAN, lambda file: column.is_absent(file.stats))
+        absent = Fact(
+            f"absent {column.id}", BOOLEAN, lambda files: [column.is_absent(f.stats) for f in files]
+        )
         parent = super().zones(column.parent.name)
         assert parent is not None
         return Zones(low, high, nulls > 0, parent.may_hold_value & ~self.contents.numbers(absent))

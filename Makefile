@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test fuzz lint install
 
 demo: install
 	$(BIN)/msq run examples/quickstart.sql --warehouse build/demo --ray local
 
 test: install
 	$(BIN)/pytest -n auto --dist loadfile
+
+fuzz: install
+	cd tests && ../$(BIN)/python -m fuzz.run
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import signal
 import sys
@@ -87,6 +88,8 @@ def sql(text: str, **options: Any) -> None:
 @_common_options
 def shell(warehouse: str | None, ray: str, output_format: str, variables: tuple[str, ...]) -> None:
     """Run statements as they are typed, or as they come through a pipe."""
+    if sys.stdin is None:
+        sys.exit("Error: Standard input is closed.")
     with _as_a_command(), msq.connect(warehouse, ray) as db:
         from msq.cli.shell import Shell
 
@@ -97,7 +100,7 @@ def shell(warehouse: str | None, ray: str, output_format: str, variables: tuple[
             with msq.connect(warehouse, "off") as catalog:  # So that Tab never waits for Ray.
                 converse(session, catalog)
         else:
-            session.read(click.get_text_stream("stdin", "utf-8-sig", "surrogateescape"))
+            session.read(io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "surrogateescape"))
             sys.exit(int(session.has_failed))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import msgspec
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
@@ -76,12 +77,11 @@ class SqlCompleter(Completer):
     def _functions(self) -> dict[str, str]:
         return dict(self._rows("ROUTINE_NAME, SIGNATURES", "ROUTINES"))
 
-    def _rows(self, fields: str, table: str) -> list[tuple[str, ...]]:
+    def _rows(self, fields: str, table: str) -> list[Any]:
         try:
-            rows = self._catalog.sql(f"SELECT {fields} FROM INFORMATION_SCHEMA.{table}").to_arrow()
+            return list(self._catalog.sql(f"SELECT {fields} FROM INFORMATION_SCHEMA.{table}"))
         except Error:  # The next statement will say what is wrong with the warehouse.
             return []
-        return list(zip(*rows.to_pydict().values(), strict=True))
 
 
 def _bare(name: str) -> str:

@@ -129,7 +129,8 @@ def test_a_script_keeps_its_settings_and_points_at_its_mistake(console, server):
 
 
 def test_history_and_theme_outlast_a_reload_but_secrets_do_not(console, server):
-    console.run("SELECT 'kept' AS word")
+    script = "SELECT 'kept' AS word" + "\n-- and a long tail" * 100
+    console.run(script)
     console.run(f"SELECT * FROM 'http://name:hunter2@127.0.0.1:{server.port}/a.csv'", "Failed")
     console.page.get_by_text("Dark theme").click()
     console.page.reload()
@@ -138,7 +139,8 @@ def test_history_and_theme_outlast_a_reload_but_secrets_do_not(console, server):
     expect(console(".toolbar .notice")).to_be_visible()
     console.shown.get_by_role("tab", name="Tables").press("ArrowRight")
     console(".choices button", has_text="kept").press("Enter")
-    expect(console.editor).to_have_value("SELECT 'kept' AS word")
+    expect(console.editor).to_have_value(script)
+    expect(console(".editor .sql-comment")).to_have_count(100)
 
 
 def test_bars_have_round_ticks_and_start_at_zero(console):
@@ -244,6 +246,15 @@ def test_a_table_shows_its_history_and_the_segments_last_read(console, server):
     ]
     console.press("Query version 1")
     expect(console(".summary")).to_contain_text("100 rows")
+
+
+def test_keys_keep_their_order_and_text_when_their_columns_widen(server):
+    for row in ("10 AS n, 'ab' AS tag", "9.5 AS n, 'cd' AS tag"):
+        server.run(f"INSERT INTO widened SELECT {row} PARTITIONED BY ALL CLUSTERED BY n, tag")
+    server.run("INSERT INTO widened SELECT STRING_TO_MV('e,f', ',') AS tag PARTITIONED BY ALL")
+    layout = server.call("POST", "/console/segments", json={"table": "widened"}).json()
+    assert layout["keys"] == ["9.5, cd", "10.0, ab"]
+    assert [segment["low"] for segment in layout["segments"]] == [1, 0, None]
 
 
 def test_one_segment_can_be_found_among_a_year_of_hours(console, server):

@@ -26,6 +26,7 @@ def segment_map(table: Snapshot, recent: Iterable[Record]) -> dict[str, object]:
     by_id = {column.id: column for column in table.columns}
     clustering = next(iter(Counter(file.key_columns for file in files).most_common()), ((), 0))[0]
     key_columns = [by_id[id] for id in takewhile(by_id.__contains__, clustering)]
+    clustered = table.definition.layout.cluster_columns if table.definition.layout else ()
     ranges = {
         file.path: (file.first_key[: len(key_columns)], file.last_key[: len(key_columns)])
         for file in files
@@ -41,6 +42,7 @@ def segment_map(table: Snapshot, recent: Iterable[Record]) -> dict[str, object]:
 
     return {
         "grains": sorted(map(str, set(map(grain_of, {entry.layout for entry in entries})))),
+        "clustered_by": [by_id[id].name for id in clustered if id in by_id],
         "key_columns": [column.name for column in key_columns],
         "keys": _labels([keys[key] for key in ranks], key_columns),
         "reader": reader and {"id": reader.id, "sql": reader.sql},
@@ -70,8 +72,10 @@ def _has_queried(record: Record, table: Snapshot) -> bool:
 
 
 def _labels(keys: Sequence[Sequence[Value]], key_columns: Sequence[StoredColumn]) -> list[str]:
+    # A key is one value, even if its column has since come to hold lists.
+    types = [column.type.element or column.type for column in key_columns]
     parts = [
-        readable(columns.from_values(values, column.type), _KEY_PART_WIDTH).to_pylist()
-        for values, column in zip(zip(*keys, strict=True), key_columns, strict=True)
+        readable(columns.from_values(values, kind), _KEY_PART_WIDTH).to_pylist()
+        for values, kind in zip(zip(*keys, strict=True), types, strict=True)
     ]
     return [", ".join(key) for key in zip(*parts, strict=True)]

@@ -2,8 +2,9 @@
 
 import { el, fill, svg } from "./dom.js";
 
+// Halves, because the difference of two large numbers could overflow.
 export const scale = (low, high, from, to) => (value) =>
-  low === high ? (from + to) / 2 : from + ((value - low) / (high - low)) * (to - from);
+  low === high ? (from + to) / 2 : from + ((value / 2 - low / 2) / (high / 2 - low / 2)) * (to - from);
 
 export const extent = (values) =>
   values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);

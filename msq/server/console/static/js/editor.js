@@ -3,6 +3,8 @@
 import { el, refill } from "./dom.js";
 import { coloured, tokens } from "./sql.js";
 
+const MAX_UNDOABLE_LINES = 30;
+
 export function editor({ onrun, onchange, text }) {
   const copy = el("pre", { "aria-hidden": "true" });
   const input = el("textarea", {
@@ -33,10 +35,12 @@ export function editor({ onrun, onchange, text }) {
     onchange(input.value);
   }
 
-  /** Unlike setting the value, this can be undone with Ctrl-Z. */
+  /** Only the command can be undone with Ctrl-Z, but it lays the page out again for every line. */
   function insert(text) {
     input.focus();
-    document.execCommand("insertText", false, text);
+    if (text.split("\n").length <= MAX_UNDOABLE_LINES) document.execCommand("insertText", false, text);
+    else input.setRangeText(text, input.selectionStart, input.selectionEnd, "start");
+    paint();
   }
 
   paint();

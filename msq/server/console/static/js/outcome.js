@@ -40,7 +40,7 @@ export const segmentsRead = ({ segments_read, segments_total }) =>
 /** What a statement other than a query has done. */
 export function changes({ report }) {
   const counts = report.dry_run ? [] : [
-    report.segments_written && `Wrote ${counted(report.rows_written, "row")} in ${counted(report.segments_written, "segment")}.`,
+    report.rows_written && `Wrote ${counted(report.rows_written, "row")} in ${counted(report.segments_written, "segment")}.`,
     report.rows_removed && `Removed ${counted(report.rows_removed, "row")}.`,
   ];
   const rejected = report.rows_rejected && `${counted(report.rows_rejected, "bad row")} set aside.`;

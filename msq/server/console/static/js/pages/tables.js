@@ -68,7 +68,7 @@ export function tablesPage({ edit }) {
           ["Size", bytes(sum(segments, "size"))],
           ["Segments", count(segments.length)],
           ["Partitioned by", layout.grains.map(grainName).join(", ")],
-          ["Clustered by", layout.key_columns.join(", ")],
+          ["Clustered by", layout.clustered_by.join(", ")],
           ["Version", count(versions[0].version)],
           ["Changed", moment(versions[0].committed_at)],
         ])),
@@ -102,7 +102,7 @@ export function tablesPage({ edit }) {
   return { show, parts: [el("aside", null, list), content] };
 }
 
-function roleOf(name, { key_columns: keyColumns }) {
+function roleOf(name, { clustered_by: keyColumns }) {
   if (keyColumns.includes(name)) return `Clustering key ${keyColumns.indexOf(name) + 1}`;
   return name === "__time" ? "Time" : "";
 }

@@ -15,6 +15,7 @@ from segments.batch import Batch
 
 _Node = TypeVar("_Node", bound=Plan)
 
+_NO_ROWS = Batch({}, 0)  # One object, which a task's pickle holds once.
 _MIN_TASK_ROWS = 1 << 16  # Below this, starting a task costs more than sharing the work saves.
 _SCAN_TASK_ROWS = 1 << 22
 _MOST_SCAN_TASKS = 4000
@@ -42,9 +43,13 @@ class Flow:
         return Flow(extended, self.fields if fields is None else fields, self.table_bytes)
 
 
+def stand_in(fields: Fields) -> Values:
+    """For a step's input, whose plan a task must not carry."""
+    return Values(fields, _NO_ROWS)
+
+
 def detached(node: _Node) -> _Node:
-    """The node without its inputs' plans, which a task must not carry."""
-    return map_children(node, lambda child: Values(child.fields, Batch({}, 0)))  # type: ignore[return-value]
+    return map_children(node, lambda child: stand_in(child.fields))  # type: ignore[return-value]
 
 
 def reader(rows: RunInput, weight: float = 0) -> Pipeline:

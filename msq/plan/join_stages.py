@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from msq.functions import can_fail
 from msq.plan.estimates import KEY_FILTER_RATIO, Estimate
 from msq.plan.expr import Call, Literal, columns_in
-from msq.plan.flow import Flow, detached, reading
+from msq.plan.flow import Flow, detached, reading, stand_in
 from msq.plan.join_lookups import bounds_of, lookups_of
-from msq.plan.nodes import Fields, Join, JoinKey, JoinKind, Plan, Values
+from msq.plan.nodes import Fields, Join, JoinKey, JoinKind, Plan
 from msq.plan.partitions import bucket_bytes, even_spans, split_runs
 from msq.plan.physical import (
     KEY_FILTER,
@@ -26,7 +26,6 @@ from msq.plan.rules import push_filter
 from msq.plan.rules.joins import KEEPS_RIGHT
 from msq.plan.runs import StageOutput
 from msq.plan.stages import Stages
-from segments.batch import Batch
 from segments.types import BIGINT, BOOLEAN, array_of
 
 _DROPS_UNMATCHED_LEFT = (JoinKind.INNER, JoinKind.SEMI, JoinKind.RIGHT)
@@ -158,7 +157,7 @@ def _unmatched_build_rows(probe: RunInput, step: HashJoin) -> tuple[RunInput, tu
     join = step.join
     tested = columns_in(join.condition, *(key.left for key in join.keys))
     fields = tuple(field for field in probe.fields if field.name in tested)
-    narrow = replace(join, kind=JoinKind.RIGHT, left=Values(fields, Batch({}, 0)))
+    narrow = replace(join, kind=JoinKind.RIGHT, left=stand_in(fields))
     label = f"{step.label}, unmatched rows only"
     only = replace(step, join=narrow, label=label, gives_pairs=False)
     return replace(probe, fields=fields), (only,)

@@ -12,7 +12,7 @@ from msq.plan import ranges
 from msq.plan.conditions import condition_of, condition_on
 from msq.plan.estimates import estimated_key_rows
 from msq.plan.expr import conjuncts
-from msq.plan.flow import Flow, Sizing
+from msq.plan.flow import Flow, Sizing, stand_in
 from msq.plan.nodes import Scan, Series, Values
 from msq.plan.physical import (
     FileInput,
@@ -25,7 +25,6 @@ from msq.plan.physical import (
 )
 from msq.plan.runs import MAX_LISTED_KEYS, KeySummary
 from msq.settings import Settings
-from segments.batch import Batch
 from segments.conditions import ALWAYS, AllOf, Condition, Range, Within
 from segments.metadata import SegmentOutline
 from segments.packing import BLOCK_ROWS
@@ -91,7 +90,8 @@ def _file_flow(scan: Scan, files: External, condition: Condition, sizing: Sizing
     splits = files.splits(max(sizing.scan_tasks(files.estimated_rows), by_bytes), condition)
     label = f"read {files.describe()}"
     inputs: list[Input] = [FileInput(s, scan.reads, scan.fields, scan.predicate) for s in splits]
-    return Flow(tuple(Pipeline(label, part) for part in inputs or [_nothing(scan)]), scan.fields)
+    inputs = inputs or [stand_in(scan.fields)]
+    return Flow(tuple(Pipeline(label, part) for part in inputs), scan.fields)
 
 
 def _segment_flow(
@@ -143,10 +143,6 @@ def _shares(
             spent += stop - start + (0 if start else fixed)
             start = stop
     return [tuple(share) for share in shares if share] or [()]
-
-
-def _nothing(scan: Scan) -> Values:
-    return Values(scan.fields, Batch({}, 0))
 
 
 def constant_flow(leaf: Values | Series, sizing: Sizing) -> Flow:

@@ -8,13 +8,14 @@ from typing import TypeVar
 
 from msq.operators.aggregate import state_fields
 from msq.plan import nodes
+from msq.plan.estimates import Estimate
 from msq.plan.expr import Column, Expr, Named, SortKey, columns_in
-from msq.plan.flow import Flow, Sizing, detached, reader, reading
+from msq.plan.flow import Flow, Sizing, detached, reader, reading, stand_in
 from msq.plan.heavy_groups import heavy_groups
 from msq.plan.join_stages import JoinStager
 from msq.plan.key_samples import key_ranges
 from msq.plan.load_stages import write_segments
-from msq.plan.nodes import Fields, Plan, Project, Values
+from msq.plan.nodes import Fields, Plan, Project
 from msq.plan.partitions import bucket_bytes, even_spans
 from msq.plan.physical import (
     BUCKET,
@@ -33,7 +34,6 @@ from msq.plan.sinks import SegmentSink, TaskSink
 from msq.plan.stages import Stages
 from msq.plan.ties import tie_breakers
 from msq.session import Session
-from segments.batch import Batch
 from segments.metadata import SegmentFile
 from segments.types import BIGINT
 
@@ -105,9 +105,15 @@ class Stager:
         """The same rows, with equal keys in one task. A share of a shuffle has `extra` too."""
         if not keys:
             return self._stages.single(flow, plan)
-        size = self._stages.estimate(plan)
-        if len(flow.pipelines) == 1 and self.sizing.partitions(size) == 1:
-            return flow
+        size, tasks = self._stages.estimate(plan), len(flow.pipelines)
+        # Each task may give out every group. If one task can take them all, none need be hashed.
+        if self.sizing.partitions(Estimate(size.rows * tasks, size.bytes * tasks)) == 1:
+            if tasks == 1:
+                return flow
+            gathered = self._stages.run(flow, Gather(), plan)
+            if self.sizing.partitions(gathered) == 1:
+                return reading(gathered)
+            flow = self._stages.spread(gathered)
         output = self._stages.run(flow, HashShuffle(tuple(keys), expected_rows=size.rows), plan)
         count = self.sizing.partitions(output)
         if count == 1:
@@ -183,4 +189,4 @@ def _projected(flow: Flow, fields: Fields, exprs: Sequence[Expr] | None = None) 
     if fields == flow.fields == tuple(exprs):
         return flow
     outputs = tuple(Named(field.name, expr) for field, expr in zip(fields, exprs, strict=True))
-    return flow.then(Project(Values(flow.fields, Batch({}, 0)), outputs), fields)
+    return flow.then(Project(stand_in(flow.fields), outputs), fields)

@@ -103,3 +103,14 @@ def test_wide_columns_are_joined_last(db):
     joins = "FROM lines JOIN sales USING (sale) JOIN buyers USING (buyer) WHERE day = 1"
     assert scanned(db, f"SELECT buyer {joins}") == ["sales", "buyers", "lines"]
     assert scanned(db, f"SELECT notes {joins}") == ["sales", "lines", "buyers"]
+
+
+@pytest.mark.parametrize(("groups", "hashed"), [(3, False), (900, True)])
+def test_groups_are_hashed_only_if_they_turn_out_to_be_many(db, groups, hashed):
+    union = " UNION ALL ".join(["SELECT n FROM range(1) a, UNNEST(?) n"] * 2)
+    sql, numbers = f"SELECT n, COUNT(*) FROM ({union}) GROUP BY n", [list(range(groups))] * 2
+    context = {"rowsPerTask": 100}
+    found = db.sql(sql, numbers, context).to_arrow()
+    assert sorted(zip(*found.to_pydict().values(), strict=True)) == [(n, 2) for n in numbers[0]]
+    plan = db.sql(f"EXPLAIN ANALYZE {sql}", numbers, context).to_arrow()["PLAN"].to_pylist()
+    assert any("hash shuffle" in line for line in plan) == hashed

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from segments import columns
 from segments.errors import Error
 from segments.kernel import Vector
-from segments.log_format import decoding
+from segments.log_format import damaged, decoding
 from segments.metadata import Entry, SegmentFile, SegmentOutline, StoredColumn
 from segments.soundness import check_entry, check_outline, require
 from segments.types import (
@@ -170,6 +170,9 @@ class Packed:
                     check_entry(entry)
                 else:
                     check_outline(entry.file)
+            if entries and PATH.name in self._columns:
+                paths = self.column(PATH).take(columns.from_numbers(rows, pa.int64()))
+                require(paths.to_pylist() == [entry.file.path for entry in entries], "path")
         return entries
 
     def column(self, fact: Fact) -> pa.Array:
@@ -180,6 +183,11 @@ class Packed:
             is_whole = fact.may_be_unknown or not column.null_count
             require(column.type == fact.type.arrow and is_whole, fact.name)
         return column
+
+    def require_absent(self, paths: Collection[str]) -> None:
+        """A segment that a later commit adds again would be read twice."""
+        if _among(self.column(PATH), paths).any():
+            raise damaged(self._where, "disagrees with the commits after it")
 
     @cached_property
     def _all_entries(self) -> list[Entry]:
@@ -254,6 +262,8 @@ class SegmentList:
 
     @cached_property
     def _packed_rows(self) -> Vector:
+        if self.packed and self.recent:
+            self.packed.require_absent(self.recent.keys() - self.removed)
         if self.packed and self.removed:
             return np.flatnonzero(~_among(self.packed.column(PATH), self.removed))
         return np.arange(self.packed.count if self.packed else 0)

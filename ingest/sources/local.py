@@ -24,21 +24,26 @@ class Disk:
     def open(self, file: File) -> IO[bytes]:
         self.access.check_read(file.address)  # A link may have changed, or differ on this machine.
         stream = open(file.address, "rb")  # noqa: SIM115
-        if _version(os.fstat(stream.fileno())) != file.version:
+        if _version(file.address, os.fstat(stream.fileno())) != file.version:
             stream.close()
             raise changed(file)
         return stream
 
 
-def _version(status: os.stat_result) -> str:
-    return f"{status.st_size}:{status.st_mtime_ns}"
+def is_in_job_copy(path: str) -> bool:
+    """Whether it lies in a submitted job's working directory, which each node unpacks for itself."""
+    return "/runtime_resources/working_dir_files/" in path
+
+
+def _version(path: str, status: os.stat_result) -> str:
+    return f"{status.st_size}:{0 if is_in_job_copy(path) else status.st_mtime_ns}"
 
 
 def check_unchanged(file: File) -> None:
     """A file on disk can be rewritten while it is open, so readers ask again when they finish."""
     if isinstance(file.origin, Disk):
         try:
-            if _version(os.stat(file.address)) != file.version:
+            if _version(file.address, os.stat(file.address)) != file.version:
                 raise changed(file)
         except FileNotFoundError:
             raise changed(file) from None
@@ -68,7 +73,7 @@ def file_at(path: str, disk: Disk) -> File:
     if not stat.S_ISREG(status.st_mode):
         kind = "a folder; give it as baseDir" if stat.S_ISDIR(status.st_mode) else "not a file"
         raise invalid(f"{path} is {kind}.")
-    return File(disk, path, path, path, status.st_size, _version(status))
+    return File(disk, path, path, path, status.st_size, _version(path, status))
 
 
 def files_under(folder: str, pattern: str, disk: Disk) -> list[File]:

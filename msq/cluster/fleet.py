@@ -29,7 +29,7 @@ from segments.store import Store
 
 _TICK_SECONDS = 0.5
 _BRIEF_SECONDS = 1.0  # Work that ends sooner runs on the workers at hand, and claims nothing.
-_GATHER_SECONDS = 5  # That the first worker waits for the others, or it would take all the tasks.
+_GATHER_SECONDS = 10  # That the first worker waits for the others, or it would take all the tasks.
 _SILENT_SECONDS = 3
 _DEAD_SECONDS = 120
 _CLOSE_SECONDS = 10
@@ -81,6 +81,7 @@ class Fleet:
         self._dead: set[str] = set()
         self._lock = threading.Lock()
         self._demand = self._peak = 0
+        self._warming_until = 0.0
         self._overdue: Collection[WorkerId] = ()
         self._quiet = self._surveyed = time.monotonic()  # When there was last nothing to do.
         self._survey()
@@ -169,7 +170,9 @@ class Fleet:
             self._surveyed = now
             self._survey()
             self._demand, self._peak = self._peak, 0
-        wanted = max(self._demand, self._peak)
+        wanted, warm = max(self._demand, self._peak), min(self._cpus, _WARM_WORKERS)
+        if now < self._warming_until and len(self._members) < warm:
+            wanted = max(wanted, warm)
         if not wanted and not any(member.running for member in list(self._members.values())):
             self._quiet = now
         is_short = len(self._members) < min(wanted, self._cpus) or not self._members
@@ -201,7 +204,7 @@ class Fleet:
         budget = min(budgets, default=default_budget(nodes[self._here].memory, 2))
         self._nodes, self.capacity = nodes, Capacity(self._cpus or 1, budget, shares_memory=False)
         if joined:
-            self._peak = max(self._peak, min(self._cpus, _WARM_WORKERS))
+            self._warming_until = time.monotonic() + _GATHER_SECONDS
 
     def _last_resort(self) -> str:
         """Where one worker runs though no CPU is free, so that no statement waits for ever."""

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import ray
 
+from ingest.sources.local import is_in_job_copy
 from msq.cluster import remote
 from msq.plan.physical import SegmentInput, Work, WriteSegments
 from segments.errors import Error
@@ -45,7 +46,7 @@ def touches_warehouse(work: Work) -> bool:
 
 
 def check_outlasts_job(store: Store) -> None:
-    if store.is_local and "/runtime_resources/working_dir_files/" in store.root:
+    if store.is_local and is_in_job_copy(store.root):
         raise Error(
             "WarehouseNotShared",
             f"The warehouse {store.root} lies in Ray's copy of the job's working directory, which "

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import sqlite3
 import sys
 import zipfile
@@ -14,7 +15,9 @@ from ingest_support import everything, extern, quoted, rejects_of, written
 from support import fails, rows, value
 
 from ingest import splits
+from ingest.access import Access
 from ingest.errors import MAX_COLUMNS, MAX_RECORD_BYTES
+from ingest.sources import local
 
 
 def zipped(*contents):
@@ -225,3 +228,13 @@ def test_a_damaged_second_xz_stream_is_not_dropped(db, tmp_path):
 
 def test_a_header_may_start_like_a_binary_format(db, tmp_path):
     assert everything(db, quoted(written(tmp_path / "people", "ORCID,n\nx,1\n"))) == [("x", 1)]
+
+
+def test_each_node_s_copy_of_a_job_s_file_counts_as_that_file(tmp_path):
+    path = tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1/rows.csv"
+    path.parent.mkdir(parents=True)
+    path.write_text("n\n1\n")
+    planned = local.file_at(str(path), local.Disk(Access()))
+    os.utime(path, (0, 0))
+    with planned.origin.open(planned) as stream:
+        assert stream.read() == b"n\n1\n"

@@ -398,25 +398,34 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
     if not all(map(is_dictionary, columns)):
         return pa.concat_arrays([decoded(column) for column in columns])
     dictionaries: list[pa.Array] = []
-    owners = []
-    for column in columns:
-        if not dictionaries or identity(dictionaries[-1]) != identity(column.dictionary):
-            dictionaries.append(column.dictionary)
+    owners, last = [], None
+    for dictionary in (column.dictionary for column in columns):
+        if (name := identity(dictionary)) != last:
+            dictionaries.append(dictionary)
         owners.append(len(dictionaries) - 1)
-    if len(dictionaries) == 1:
-        indices = pa.concat_arrays([column.indices for column in columns])
-        return pa.DictionaryArray.from_arrays(indices, dictionaries[0], safe=False)
-    starts = offsets_from(np.array([len(dictionary) for dictionary in dictionaries])).tolist()
-    if starts[-1] > _MAX_DICTIONARY_GROWTH * sum(map(len, columns)):
+        last = name
+    starts = offsets_from(np.array([*map(len, dictionaries)]))
+    if len(dictionaries) > 1 and starts[-1] > _MAX_DICTIONARY_GROWTH * sum(map(len, columns)):
         return pa.concat_arrays([decoded(column) for column in columns])
+    indices = pa.concat_arrays([column.indices for column in columns])
+    if len(dictionaries) == 1:
+        return pa.DictionaryArray.from_arrays(indices, dictionaries[0], safe=False)
     # Merged, or the dictionary would grow with each concatenation until it was of no use.
     values = pa.concat_arrays(dictionaries)
     merged = TextNumbering(*text_parts(values))
-    recoded = [
-        from_numbers(by_code(merged.ids[starts[at] : starts[at + 1]], c), pa.int32(), validity(c))
-        for c, at in zip(columns, owners, strict=True)
-    ]
-    dictionary = take(values, merged.first_rows)
-    whole = pa.DictionaryArray.from_arrays(pa.concat_arrays(recoded), dictionary, safe=False)
+    codes, ends = np.empty(len(indices), np.int32), offsets_from(np.array([*map(len, columns)]))
+    _recode(numbers(indices), ends, starts[owners], np.append(merged.ids, np.int32(0)), codes)
+    whole = from_codes(codes, take(values, merged.first_rows), valid_flags(indices))
     mark_distinct(whole.dictionary, ascending=False)
     return whole
+
+
+@leaf_kernel
+def _recode(codes: Vector, ends: Vector, firsts: Vector, new_codes: Vector, out: Vector) -> None:
+    """Each piece of `codes` counts from its own first in `new_codes`. NULL rows get any."""
+    for piece in range(len(firsts)):
+        old, new = codes[ends[piece] : ends[piece + 1]], out[ends[piece] : ends[piece + 1]]
+        known = new_codes[firsts[piece] :]
+        last = np.uint32(len(known) - 1)
+        for row in range(len(old)):
+            new[row] = known[min(np.uint32(old[row]), last)]

@@ -300,18 +300,25 @@ def integers_of(column: pa.Array) -> Vector:
     values = cols.numbers(column)
     if values.dtype == bool:
         return values.astype(np.int32)
-    if values.dtype.kind == "f":
-        with np.errstate(invalid="ignore"):
-            return float_order(values + 0)  # Adding 0 turns -0.0 into 0.0.
-    return values
+    return float_order(values, signed_zero=False) if values.dtype.kind == "f" else values
 
 
-def float_order(values: Vector) -> Vector:
+def float_order(values: Vector, signed_zero: bool = True) -> Vector:
     """Floats as integers of the same width and order, with every NaN as one value at the top."""
-    unordered = np.isnan(values)
-    if unordered.any():
-        values = np.where(unordered, np.nan, values)
-    return flip_negatives(values.view(f"i{values.itemsize}"))
+    kind = f"i{values.itemsize}"
+    ordered = np.empty(len(values), kind)
+    special = np.array([np.inf, np.nan, -0.0], values.dtype).view(kind)
+    _order_floats(cols.read_only(values.view(kind)), special, signed_zero, ordered)
+    return ordered
+
+
+@leaf_kernel
+def _order_floats(bits: Vector, special: Vector, signed_zero: bool, ordered: Vector) -> None:
+    infinity, nan, sign = special[0], special[1], special[2]
+    for row in range(len(bits)):
+        size = bits[row] & ~sign
+        is_below = (bits[row] < 0) & (signed_zero | (size > 0))
+        ordered[row] = nan if size > infinity else ~size if is_below else size
 
 
 def flip_negatives(bits: Vector) -> Vector:

@@ -26,7 +26,7 @@ from msq.plan.runs import Numbered, Place, TaskOutput
 from segments.kernel import Vector
 
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
-_MALLOC_OPTIONS = {-1: 128 << 20, -2: 32 << 20, -3: 32 << 20}
+_MALLOC_OPTIONS = {-1: 512 << 20, -2: 32 << 20, -3: 32 << 20}
 _OBJECTS_PER_COLLECTION = 50_000
 
 

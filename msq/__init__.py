@@ -7,9 +7,7 @@ from msq.report import Report, StageReport
 from segments.errors import Error
 
 if TYPE_CHECKING:
-    from msq.client import Connection, connect
-    from msq.handle import Handle
-    from msq.result import Result
+    from msq.client import Connection, Handle, Result, connect
 
 __all__ = ["Connection", "Error", "Handle", "Report", "Result", "StageReport", "connect"]
 

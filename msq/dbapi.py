@@ -12,7 +12,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from msq import client
-from msq.result import Result
+from msq.client import Result
 from segments import errors
 
 apilevel = "2.0"

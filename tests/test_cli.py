@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from msq.cli.variables import with_variables
-from msq.text_formats import csv_lines
+from msq.output.text_formats import csv_lines
 from segments.errors import Error
 
 AWKWARD_ROW = """

@@ -6,7 +6,7 @@ import pytest
 from support import rows, value
 
 import msq
-from msq import result_rows
+from msq.client import result_rows
 
 ROWS = 400_000
 

@@ -10,7 +10,7 @@ import pytest
 from support import fails, value
 
 import msq
-from msq import client, job
+from msq.client import connection, job
 
 ENDLESS = """
     INSERT INTO never SELECT SUM(MOD(n, 7)) AS total
@@ -81,8 +81,8 @@ def test_too_many_unfinished_statements_are_refused(db, monkeypatch):
 
 
 def test_a_statement_stops_waiting_for_a_slow_start(db, monkeypatch):
-    go, start = threading.Event(), client._start
-    monkeypatch.setattr(client, "_start", lambda *given: go.wait(60) and start(*given))
+    go, start = threading.Event(), connection._start
+    monkeypatch.setattr(connection, "_start", lambda *given: go.wait(60) and start(*given))
     assert fails(db, "SELECT 1", timeout=20).code == "QueryTimeout"
     handle = db.submit("SELECT 1")
     handle.cancel()

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pytest
 
 import msq
-from msq import client, result_rows
-from msq.text_formats import table_lines
+from msq.client import connection, result_rows
+from msq.output.text_formats import table_lines
 
 BIG = 2**63 - 1
 EVERY_TYPE = f"""
@@ -150,7 +150,7 @@ def test_a_result_keeps_a_dropped_connection_working(tmp_path, scratch):
 
 
 def test_results_that_pile_up_are_reported(db, scratch, monkeypatch):
-    monkeypatch.setattr(client, "_MANY_SCRATCH_BYTES", 1)
+    monkeypatch.setattr(connection, "_MANY_SCRATCH_BYTES", 1)
     with spilled(db) as first:
         assert not first.report.warnings
         assert "Earlier results hold" in spilled(db).report.warnings[0]

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, redirect_stdout
 from typing import TYPE_CHECKING
 
-from msq import text_formats
-from msq.client import Connection
+from msq.client import Connection, Result
 from msq.cluster.faults import explained
+from msq.output import text_formats
 from msq.report import StageReport
-from msq.result import Result
 from msq.statements.outcome import counted
 
 if TYPE_CHECKING:

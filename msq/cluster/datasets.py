@@ -12,9 +12,9 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ingest.held import Block, HeldTable, deserialized, serialized
-from msq.arrow_output import ArrowOutput
 from msq.cluster.faults import explained
 from msq.cluster.pool import Results
+from msq.output.arrow import ArrowOutput
 from msq.plan.runs import Run, RunFile
 from segments.errors import Error
 

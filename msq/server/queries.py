@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Send
 
-from msq.result import Result
+from msq.client import Result
 from msq.server.errors import error_reply, json_reply
 from msq.server.records import Record, now_ms
 from msq.server.rendering import Chunk, Rendering, columns_of, format_named

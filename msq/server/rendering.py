@@ -10,10 +10,10 @@ import msgspec
 import pyarrow as pa
 
 from ingest.errors import invalid
-from msq.arrow_output import unique_names
-from msq.prefetch import map_ahead
+from msq.output.arrow import unique_names
+from msq.output.prefetch import map_ahead
+from msq.output.text_formats import csv_rows, json_cells, lines
 from msq.server.records import ResultColumn
-from msq.text_formats import csv_rows, json_cells, lines
 from segments import columns as cols
 from segments.calendar import civil, zone_named
 from segments.json.writing import joined, json_objects, to_json

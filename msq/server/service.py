@@ -12,10 +12,9 @@ from typing import TypeVar, TypeVarTuple
 from starlette.requests import Request
 
 from ingest.access import Access
-from msq.client import Connection
+from msq.client import Connection, Handle
 from msq.cluster.faults import explained
 from msq.environment import Environment
-from msq.handle import Handle
 from msq.server.archive import Archive
 from msq.server.statements import Statements
 from msq.server.submission import Submission, submission_of

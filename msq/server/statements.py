@@ -14,9 +14,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from msq.handle import Handle
+from msq.client import Handle, Result
 from msq.report import Report
-from msq.result import Result
 from msq.server.records import Failure, Record, now_ms
 from segments.errors import Error
 

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from starlette.requests import Request
 
 from ingest.errors import NeedsWiderTypes, invalid
+from msq.client import Result
+from msq.client.job import in_background
 from msq.cluster.faults import explained
 from msq.environment import Environment
-from msq.job import in_background
-from msq.result import Result
 from msq.server.archive import HEARTBEAT_SECONDS, Target, task_id_of
 from msq.server.records import Record, ResultColumn, now_ms
 from msq.server.rendering import columns_of, format_named

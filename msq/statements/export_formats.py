@@ -9,9 +9,9 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from msq.arrow_output import ArrowOutput
+from msq.output.arrow import ArrowOutput
+from msq.output.text_formats import csv_lines, json_lines
 from msq.plan.nodes import Fields
-from msq.text_formats import csv_lines, json_lines
 from segments import columns
 from segments.batch import Batch
 from segments.json.writing import joined

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from msq.result import Result
+from msq.client import Result
+from msq.output.text_formats import cells, csv_lines, json_lines
 from msq.server.queries import Writer
 from msq.server.rendering import Chunk, columns_of
 from msq.server.submission import Submission
 from msq.statements.export_formats import without_formulas
-from msq.text_formats import cells, csv_lines, json_lines
 
 _MAX_ROWS = 10_000
 _MAX_BYTES = 16 << 20

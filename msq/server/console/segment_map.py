@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from ingest.chunks import ALL_TIME
+from msq.output.text_formats import readable
 from msq.server.records import Record
 from msq.statements.write import grain_of
-from msq.text_formats import readable
 from segments import columns
 from segments.metadata import StoredColumn
 from segments.snapshot import Snapshot

@@ -18,18 +18,18 @@ from functools import partial
 from itertools import islice
 from typing import Self
 
-from msq.arrow_output import ArrowOutput
+from msq.client.handle import Handle, started
+from msq.client.job import Job, Progress, Queue, in_background
+from msq.client.registry import Registry, is_ray_dataset
+from msq.client.result import Result
+from msq.client.result_rows import Rows
 from msq.cluster import ray_runtime
 from msq.cluster.controller import Request
 from msq.cluster.engine import Engine, LocalEngine
 from msq.cluster.faults import NeedsCluster, allow_deep_plans, explained
 from msq.environment import Environment
-from msq.handle import Handle, started
-from msq.job import Job, Progress, Queue, in_background
-from msq.registry import Registry, is_ray_dataset
+from msq.output.arrow import ArrowOutput
 from msq.report import Report
-from msq.result import Result
-from msq.result_rows import Rows
 from msq.settings import Settings
 from msq.sql.parse import parse, setting_of
 from msq.sql.script import StatementText, split_script

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from msq.client.job import in_background
 from msq.cluster.faults import explained
-from msq.job import in_background
 from segments.errors import Error, suggestion
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 
+from msq.client.job import Job, in_background
+from msq.client.result import Result
 from msq.cluster.faults import explained
-from msq.job import Job, in_background
 from msq.report import StageReport
-from msq.result import Result
 from segments.errors import Error
 
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from msq import frames
-from msq.arrow_output import ArrowOutput, unique_names
+from msq.client.result_rows import Rows
 from msq.cluster.faults import explained
-from msq.prefetch import map_ahead
+from msq.output import frames
+from msq.output.arrow import ArrowOutput, unique_names
+from msq.output.prefetch import map_ahead
 from msq.report import Report
-from msq.result_rows import Rows
 from segments.batch import BATCH_ROWS
 from segments.errors import Error
 
@@ -106,13 +106,13 @@ class Result:
             return datasets.dataset_of_runs(runs, pool, output)
 
     def __repr__(self) -> str:
-        from msq.display import as_text
+        from msq.output.display import as_text
 
         head = self._head()
         return head if isinstance(head, str) else as_text(head, self.row_count)
 
     def _repr_html_(self) -> str:
-        from msq.display import as_html
+        from msq.output.display import as_html
 
         head = self._head()
         return f"<pre>{escape(head)}</pre>" if isinstance(head, str) else as_html(head, len(self))

@@ -6,7 +6,7 @@ from html import escape
 
 import pyarrow as pa
 
-from msq import text_formats
+from msq.output import text_formats
 
 _SHOWN_COLUMNS = 40
 _CELL_WIDTH = 60

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from msq.arrow_output import unique_names
+from msq.output.arrow import unique_names
 from segments.errors import Error
 
 if TYPE_CHECKING:

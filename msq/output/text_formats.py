@@ -9,8 +9,8 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from msq.arrow_output import unique_names
-from msq.prefetch import map_ahead
+from msq.output.arrow import unique_names
+from msq.output.prefetch import map_ahead
 from segments import columns as cols
 from segments.calendar import civil, zone_named
 from segments.calendar.formatting import format_times

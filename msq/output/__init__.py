@@ -1,0 +1,1 @@
+"""Rows in the forms that leave msq: Arrow, data frames, text and HTML."""

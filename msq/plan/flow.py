@@ -12,6 +12,7 @@ from msq.plan.partitions import split_runs
 from msq.plan.physical import Pipeline, RunInput, Step
 from msq.plan.runs import StageOutput
 from segments.batch import Batch
+from segments.snapshot import Snapshot
 
 _Node = TypeVar("_Node", bound=Plan)
 
@@ -34,13 +35,15 @@ class Flow:
     pipelines: tuple[Pipeline, ...]
     fields: Fields
     table_bytes: int = 0  # Of the broadcast joins among its steps.
+    table: Snapshot | None = None  # If the pipelines are shares of one scan of it.
 
     def then(self, step: Step, fields: Fields | None = None) -> Flow:
         extended = tuple(
             Pipeline(line.label, line.input, (*line.steps, step), line.weight)
             for line in self.pipelines
         )
-        return Flow(extended, self.fields if fields is None else fields, self.table_bytes)
+        fields = self.fields if fields is None else fields
+        return Flow(extended, fields, self.table_bytes, self.table)
 
 
 def stand_in(fields: Fields) -> Values:

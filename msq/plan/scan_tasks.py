@@ -103,7 +103,8 @@ def _segment_flow(
     )
     label = f"scan {table.name}: {len(kept):,} of {table.segment_count:,} segments"
     shares = _shares(kept, sizing, _finds_few_blocks(table, condition))
-    return Flow(tuple(Pipeline(label, replace(whole, pieces=part)) for part in shares), scan.fields)
+    lines = tuple(Pipeline(label, replace(whole, pieces=part)) for part in shares)
+    return Flow(lines, scan.fields, table=table)
 
 
 def _finds_few_blocks(table: Snapshot, condition: Condition) -> bool:

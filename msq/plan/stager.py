@@ -15,6 +15,7 @@ from msq.plan.heavy_groups import heavy_groups
 from msq.plan.join_stages import JoinStager
 from msq.plan.key_samples import key_ranges
 from msq.plan.load_stages import write_segments
+from msq.plan.local_keys import by_local_key
 from msq.plan.nodes import Fields, Plan, Project
 from msq.plan.partitions import bucket_bytes, even_spans
 from msq.plan.physical import (
@@ -114,6 +115,8 @@ class Stager:
             if self.sizing.partitions(gathered) == 1:
                 return reading(gathered)
             flow = self._stages.spread(gathered)
+        if self.session.settings.use_pruning and (local := by_local_key(flow, keys, self.sizing)):
+            return local
         output = self._stages.run(flow, HashShuffle(tuple(keys), expected_rows=size.rows), plan)
         count = self.sizing.partitions(output)
         if count == 1:

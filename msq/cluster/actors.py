@@ -28,6 +28,7 @@ from segments.errors import Error
 from segments.warehouse import Warehouse
 
 YOUNG_OBJECTS = 50_000  # Between collections. A controller makes many, and they hold no rows.
+_START_SECONDS = 30
 _CLOSE_SECONDS = 15
 _MAX_CONTROLLERS = 3  # For one statement.
 # Those that mean the same on any machine. They travel as arguments, which Ray shows to nobody.
@@ -98,6 +99,8 @@ class RayEngine:
         self.pool = ActorResults(self._controller, pool_id)
         self._canceled, self._is_open = RecentNames(), True
         atexit.register(self.close)  # It then runs before Ray's own hook, which ends the actors.
+        # A statement can stop waiting for the engine, but not for a controller that it was sent to.
+        wait([remote.ping(self._controller)], _START_SECONDS)
 
     def submit(self, request: Request) -> Future[Reply]:
         """If the controller dies, its replacement looks for the commit, and else starts over."""

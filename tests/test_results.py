@@ -84,6 +84,12 @@ def test_a_table_is_written_before_all_its_rows_are_read():
     assert len(list(batches)) == 2
 
 
+def test_wide_and_combining_characters_line_up():
+    batch = pa.record_batch({"名": ["日本語", "e\u0301", "🙂"], "n": [1, 2, 3]})
+    lines = b"".join(table_lines(batch.schema, [batch])).decode().splitlines()
+    assert lines == ["名      n", "------  -", "日本語  1", "e\u0301       2", "🙂      3"]
+
+
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     """Lists the scratch files."""

@@ -20,6 +20,12 @@ _TEXT = pa.large_string()
 _PIECE_ROWS = 1 << 15  # The cells of so many rows are still in cache when they are joined.
 _MEASURED_ROWS = 10_000
 _MAX_PADDING = 1000  # Or one long cell would make every row as long.
+# The main blocks of East Asian scripts and of emoji.
+_TWO_COLUMNS = (
+    "[\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\ufe30-\ufe6f\uff00-\uff60"
+    "\U0001f300-\U0001faff\U00020000-\U0003ffff]"
+)
+_NO_COLUMN = r"[\p{Mn}\p{Me}\p{Cf}]"
 
 
 def csv_lines(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
@@ -48,15 +54,31 @@ def table_lines(
     while sum(len(page[0]) for page in measured) < _MEASURED_ROWS and (page := next(pages, None)):
         measured.append(page)
     longest = (
-        max(pc.max(pc.utf8_length(page[at])).as_py() or 0 for page in (header, *measured))
+        max(pc.max(_widths(page[at])).as_py() or 0 for page in (header, *measured))
         for at in range(len(header))
     )
     widths = [min(width, _MAX_PADDING) for width in longest]
     rule = [pa.array(["-" * width], _TEXT) for width in widths]
-    pads = [pc.utf8_lpad if _is_number(kind) else pc.utf8_rpad for kind in schema.types]
+    flush_right = [_is_number(kind) for kind in schema.types]
+    if not flush_right[-1]:
+        widths[-1] = 0
     for page in chain([header, rule], measured, pages):
-        padded = [pad(texts, width) for pad, texts, width in zip(pads, page, widths, strict=True)]
-        yield lines([*padded[:-1], page[-1] if pads[-1] is pc.utf8_rpad else padded[-1]], "  ")
+        yield lines(list(map(_padded, page, widths, flush_right)), "  ")
+
+
+def _widths(texts: pa.Array) -> pa.Array:
+    """In a terminal's columns."""
+    widths = pc.utf8_length(texts)
+    if widths.equals(pc.binary_length(texts)):
+        return widths
+    widths = pc.add(widths, pc.count_substring_regex(texts, _TWO_COLUMNS))
+    return pc.subtract(widths, pc.count_substring_regex(texts, _NO_COLUMN))
+
+
+def _padded(texts: pa.Array, width: int, flush_right: bool) -> pa.Array:
+    lacking = pc.max_element_wise(pc.subtract(width, _widths(texts)), 0)
+    spaces = pc.binary_repeat(pa.scalar(" ", _TEXT), lacking)
+    return joined(spaces, texts) if flush_right else joined(texts, spaces)
 
 
 def _formatted(

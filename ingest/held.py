@@ -52,7 +52,8 @@ class HeldTable:
             for block, start in zip(self.blocks, starts, strict=False)
         )
         survey = _Blocks().survey(files, None)
-        schema, notes = inferred_schema(survey, widened.get(key, {}), Rules(zone=zone))
+        rules = Rules(zone=zone, declarable=False)
+        schema, notes = inferred_schema(survey, widened.get(key, {}), rules)
         return _HeldExternal(
             *(key, Source(files), survey.format, schema, {}, schema.columns),
             *(survey.rows, survey.bytes, tuple(notes)),

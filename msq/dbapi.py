@@ -235,6 +235,8 @@ class Cursor:
     def executemany(self, operation: str, seq_of_parameters: Iterable[Sequence[object]]) -> Self:
         """An INSERT of one row of ?s becomes one statement. Otherwise each run commits alone."""
         self._check_open()
+        if not isinstance(seq_of_parameters, Iterable):
+            raise ProgrammingError("InvalidInput", "executemany needs a list of rows.")
         if insert := _INSERT_OF_ONE_ROW.fullmatch(str(operation)):
             (start, row, end), rows = insert.groups(), list(seq_of_parameters)
             for number, values in enumerate(rows, 1):

@@ -1,11 +1,13 @@
 """`msq.connect`, in process."""
 
+import datetime as dt
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from support import fails, rows, value
@@ -33,6 +35,12 @@ def test_a_set_lasts_for_its_script_unless_it_stands_alone(db):
     assert value(db, hour) == 0
     db.sql("SET sqlTimeZone = '+02:00'")
     assert value(db, hour) == 2
+
+
+def test_a_lone_set_does_not_keep_the_context_of_its_call(db):
+    db.sql("SET rowsPerSegment = 5", context={"dryRun": True})
+    db.sql("INSERT INTO t SELECT 1 AS n PARTITIONED BY ALL")
+    assert rows(db, "SELECT n FROM t") == [(1,)]
 
 
 def test_an_unknown_setting_is_named_with_its_place(db):
@@ -120,6 +128,13 @@ def test_a_wrong_warehouse_or_mode_is_refused(arguments):
 def test_numpy_values_serve_as_parameters_and_settings(db):
     result = db.sql("SELECT ? + ?", np.array([0, 2]), {"rowsPerSegment": np.int64(5)})
     assert result.to_arrow()[0].to_pylist() == [2]
+
+
+def test_the_cells_of_a_frame_serve_as_parameters(db):
+    noon = np.datetime64("2026-03-01T12:00", "ns")
+    given = [np.True_, noon, np.array([1, 2]), pd.NaT, pd.NA, np.datetime64("NaT", "s")]
+    expected = True, dt.datetime(2026, 3, 1, 12, tzinfo=dt.UTC), [1, 2], None, None, None
+    assert list(db.sql("SELECT ?, ?, ?, ?, ?, ?", given)) == [expected]
 
 
 def test_a_closed_connection_refuses_statements(db):

@@ -21,6 +21,8 @@ KINDS = {
     "batch": lambda: SMALL.to_batches()[0],
     "reader": lambda: SMALL.to_reader(1),
     "generator": lambda: (batch for batch in SMALL.to_batches(2)),
+    "tables": lambda: [SMALL.slice(0, 1), SMALL.slice(1)],
+    "frames": lambda: (batch.to_pandas() for batch in SMALL.to_batches(2)),
     "dataset": lambda: pyarrow.dataset.dataset(SMALL),
     "dict": SMALL.to_pydict,
     "pandas": lambda: SMALL.to_pandas().set_axis([7, 5, 3]),
@@ -120,6 +122,19 @@ def test_a_bad_row_is_named_by_its_number(db, monkeypatch):
     assert 'the registered table "t", line 5' in fails(db, "SELECT * FROM t").message
 
 
+@pytest.mark.parametrize("column", [pa.array([1], "timestamp[ns]"), [decimal.Decimal(10**20 + 1)]])
+def test_the_advice_for_a_bad_row_can_be_followed(db, column):
+    db.register("t", {"c": column})
+    assert "before registering it" in fails(db, "SELECT * FROM t").message
+
+
+def test_a_period_is_its_start(db):
+    frame = pd.DataFrame({"month": pd.PeriodIndex(["2026-02", None], freq="M")})
+    db.register("t", frame)
+    assert rows(db, "SELECT * FROM t") == [(dt.datetime(2026, 2, 1, tzinfo=dt.UTC),), (None,)]
+    assert frame["month"].dtype == "period[M]"
+
+
 def breaking():
     yield from SMALL.to_batches()
     raise ConnectionResetError(104, "the source went away")
@@ -129,6 +144,8 @@ REFUSED = {
     "not this int": lambda: 5,
     "not this str": lambda: "file.parquet",
     "collect": lambda: pl.LazyFrame({"n": [1]}),
+    "to_frame": lambda: pd.Series([1]),
+    "Python objects": lambda: pl.DataFrame({"n": [object()]}),
     "no columns": pd.DataFrame,
     'two columns named "id"': lambda: SMALL.rename_columns(["id", "id"]),
     "column mixed": lambda: pd.DataFrame({"mixed": [1, "a"]}),

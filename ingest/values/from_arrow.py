@@ -36,11 +36,6 @@ from segments.types import (
     array_of,
 )
 
-_CHANGED_DECIMAL = (
-    "is a DECIMAL that a DOUBLE would change; declare the column as VARCHAR to keep every digit,"
-    " or as DOUBLE to round it"
-)
-_NANOSECONDS = "is finer than a microsecond; declare the column as TIMESTAMP to round it down"
 _MICROSECONDS = {"s": civil.SECOND, "ms": civil.MILLISECOND, "us": 1}
 _LISTS = (
     pa.ListType,
@@ -227,9 +222,13 @@ def _timestamps(column: pa.Array, rules: Rules) -> Converted:
     whole = columns.numbers(counts) // 1000
     finer = (whole * 1000 != civil.filled(counts, valid)) & (True if valid is None else valid)
     faults = unless_empty(finer) if rules.inferred else None
-    return Converted(
-        columns.from_numbers(whole, TIMESTAMP.arrow, valid), None, faults, _NANOSECONDS
+    advice = (
+        "declare the column as TIMESTAMP to round it down"
+        if rules.declarable
+        else "round the column before registering it"
     )
+    reason = f"is finer than a microsecond; {advice}"
+    return Converted(columns.from_numbers(whole, TIMESTAMP.arrow, valid), None, faults, reason)
 
 
 def _scaled(counts: pa.Array, unit: int, target: SqlType) -> Converted:
@@ -262,7 +261,13 @@ def _decimals(column: pa.Array, rules: Rules) -> Converted:
 
 def _decimal_text(cells: Cells, rules: Rules) -> Converted:
     doubles = to_doubles(cells, rules.inferred)
-    return Converted(doubles.column, faults=doubles.misfits, reason=_CHANGED_DECIMAL)
+    advice = (
+        "declare the column as VARCHAR to keep every digit, or as DOUBLE to round it"
+        if rules.declarable
+        else "cast the column to text or to a float before registering it"
+    )
+    reason = f"is a DECIMAL that a DOUBLE would change; {advice}"
+    return Converted(doubles.column, faults=doubles.misfits, reason=reason)
 
 
 @leaf_kernel

@@ -23,6 +23,7 @@ class Rules:
     date_order: DateOrder | None = None
     guessed_order: bool = False  # The user did not state it, so the year may be in any place.
     binary_as_string: bool = False
+    declarable: bool = True  # Whether the user could declare the columns, for advice.
 
 
 @dataclass(frozen=True, slots=True, eq=False)

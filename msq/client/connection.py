@@ -18,9 +18,10 @@ from functools import partial
 from itertools import islice
 from typing import Self
 
+from msq.client.foreign import is_ray_dataset
 from msq.client.handle import Handle, started
 from msq.client.job import Job, Progress, Queue, in_background
-from msq.client.registry import Registry, is_ray_dataset
+from msq.client.registry import Registry
 from msq.client.result import Result
 from msq.client.result_rows import Rows
 from msq.cluster import ray_runtime
@@ -165,7 +166,7 @@ class Connection:
     ) -> Iterator[Result]:
         """Check the script now, and run each statement as its result is asked for."""
         with explained():
-            steps = self._steps(split_script(text), self._settings.updated(context or {}))
+            steps = self._steps(split_script(text), context or {})
             values = [] if parameters is None else list(parameters)
             wanted = sum(statement.parameter_count for statement, _ in steps)
             if wanted != len(values):
@@ -185,12 +186,12 @@ class Connection:
         return results()
 
     def _steps(
-        self, statements: Sequence[StatementText], settings: Settings
+        self, statements: Sequence[StatementText], context: Mapping[str, object]
     ) -> list[tuple[StatementText, Settings]]:
         """Each statement but SET with its settings. A syntax error anywhere stops them all."""
         if not statements:
             raise Error("InvalidInput", "There is no statement to run.")
-        steps = []
+        steps, changes, settings = [], dict[str, object](), self._settings.updated(context)
         for statement in statements:
             alone = len(statements) == 1 and statement.text[:3].upper() != "SET"
             setting = None if alone else setting_of(parse(statement))
@@ -201,8 +202,9 @@ class Connection:
                 settings = settings.updated(dict([setting]))
             except Error as error:
                 raise statement.error_at(max(statement.text.find(setting[0]), 0), error) from None
+            changes.update([setting])
         if not steps:
-            self._settings = settings
+            self._settings = self._settings.updated(changes)  # The context is for this call alone.
         return steps
 
     def _run(self, job: Job, request: Request) -> Result:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from numbers import Real
 
 from msq.client.job import Job, in_background
 from msq.client.result import Result
@@ -48,6 +49,8 @@ class Handle:
 
     def result(self, timeout: float | None = None) -> Result:
         """Wait for the last statement's result. After `timeout` seconds, the script runs on."""
+        if not isinstance(timeout, Real | None):
+            raise Error("InvalidInput", f"timeout must be a number of seconds, not {timeout!r}.")
         if not wait([self._outcome], timeout and min(timeout, threading.TIMEOUT_MAX)).done:
             message = f"The statement has not ended in {timeout} s. Wait again, or cancel it."
             raise _StillRunning("StillRunning", message)

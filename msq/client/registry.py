@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import errno
 import re
-import sys
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from msq.client.foreign import blocks_from, is_ray_dataset
 from msq.client.job import in_background
 from msq.cluster.faults import explained
 from segments.errors import Error, suggestion
@@ -34,7 +32,7 @@ class Registry:
 
         with explained():
             try:
-                blocks = _blocks(data)
+                blocks = blocks_from(data)
                 _check_columns(blocks)
             except (Error, MemoryError):
                 raise
@@ -85,46 +83,6 @@ def _why(fault: BaseException) -> str:
 def _has_word(text: str, name: str) -> bool:
     word = name.casefold().replace('"', '""')
     return word in text and bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text))
-
-
-def _is(data: object, module: str, name: str) -> bool:
-    """Without importing the library, which the program has done if it has such an object."""
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
-
-
-def is_ray_dataset(data: object) -> bool:
-    return _is(data, "ray.data", "Dataset")
-
-
-def _blocks(data: Any) -> list[Block]:
-    from ingest.held import blocks_of, spooled_blocks
-
-    if is_ray_dataset(data):
-        from msq.cluster.datasets import dataset_blocks
-
-        return dataset_blocks(data)
-    if _is(data, "pandas", "DataFrame"):
-        # While this second frame lives, pandas copies a column before it changes it.
-        frame = data.copy(deep=False)
-        levels = [name for name in frame.index.names if name not in (None, *frame.columns)]
-        named = frame.reset_index(levels) if levels else frame
-        return blocks_of(pa.Table.from_pandas(named, preserve_index=False), keep=frame)
-    if isinstance(data, pa.Table | pa.RecordBatch | Mapping) or _is(data, "polars", "DataFrame"):
-        return blocks_of(pa.table(data))
-    if _is(data, "polars", "LazyFrame"):
-        raise TypeError("it is a LazyFrame. Call its collect() first.")
-    if _is(data, "pyarrow.dataset", "Dataset") or _is(data, "pyarrow.dataset", "Scanner"):
-        data = data.scanner().to_reader() if hasattr(data, "scanner") else data.to_reader()
-    if hasattr(data, "__arrow_c_stream__"):
-        stream = pa.RecordBatchReader.from_stream(data)
-        return spooled_blocks(stream.schema, stream)
-    if hasattr(data, "__arrow_c_array__"):
-        return blocks_of(pa.table(data))
-    batches = iter(data if isinstance(data, Iterable) else ())
-    if not isinstance(first := next(batches, None), pa.RecordBatch):
-        kinds = "a pyarrow, pandas or Polars table, an Arrow stream or a Ray Dataset"
-        raise TypeError(f"give {kinds}, not this {type(data).__name__}.")
-    return spooled_blocks(first.schema, chain([first], batches))
 
 
 def _check_columns(blocks: list[Block]) -> None:

@@ -7,10 +7,12 @@ import decimal
 import math
 import numbers
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
+import numpy as np
 from sqlglot import exp
 
 from msq.functions import call, cast
@@ -147,14 +149,23 @@ def parameter(node: Node, session: Session) -> Expr:
     return _constant(session.parameters[position], session)
 
 
+def _is_missing_in_pandas(value: object) -> bool:
+    pandas = sys.modules.get("pandas")  # Whoever has such a value has imported it.
+    return any(value is getattr(pandas, name, None) for name in ("NA", "NaT"))
+
+
 def _constant(value: object, session: Session) -> Expr:
     match value:
         case Literal():
             return value
-        case None:
+        case _ if value is None or _is_missing_in_pandas(value):
             return Literal(None, NULL)
-        case bool():
-            return Literal(value, BOOLEAN)
+        case np.datetime64():  # A cast makes NULL of "NaT".
+            return cast(Literal(str(value.astype("datetime64[us]")), VARCHAR), TIMESTAMP, session)
+        case np.ndarray():
+            return _constant(list(value) if value.ndim else value[()], session)
+        case bool() | np.bool_():
+            return Literal(bool(value), BOOLEAN)
         case numbers.Integral() if int(value) in _BIGINTS:
             return Literal(int(value), BIGINT)
         case numbers.Integral():

@@ -23,6 +23,7 @@ _T = TypeVar("_T")
 Flags: TypeAlias = Vector | pa.Buffer  # A bool for each row, or Arrow's bitmap of them.
 
 _MAX_DICTIONARY_GROWTH = 2  # Values for each row, past which merging costs more than decoding.
+_TAKE, _UNCHECKED = pc.get_function("take"), pc.TakeOptions(boundscheck=False)
 _NO_BYTES = pa.py_buffer(b"")
 _EVERY_ROW = np.frombuffer(b"", bool)
 _FIRST_EIGHT = np.arange(8)
@@ -276,10 +277,10 @@ def take_coded(column: pa.Array, rows: pa.Array) -> pa.Array:
     has_runs = is_list or is_text(column)
     is_mixed = 0 < column.null_count < len(column)
     if not (has_runs or is_mixed) or len(rows) - rows.null_count < _MIN_KERNEL_ROWS:
-        return pc.take(column, rows, boundscheck=False)
+        return _TAKE.call([column, rows], _UNCHECKED)
     valid = validity(rows)
     if column.null_count:
-        known = pc.take(column.is_valid(), rows, boundscheck=False)
+        known = _TAKE.call([column.is_valid(), rows], _UNCHECKED)
         if not has_runs:
             return _take_with_nulls(column, rows, known)
         valid = truth(known)
@@ -307,7 +308,7 @@ def _take_with_nulls(column: pa.Array, rows: pa.Array, known: pa.Array) -> pa.Ar
     kind, data = column.type, column.buffers()[1]
     every = pa.Array.from_buffers(kind, len(column), [None, data], offset=column.offset)
     valid = truth(known) if known.null_count else known.buffers()[1]
-    taken = pc.take(every, rows, boundscheck=False).buffers()[1]
+    taken = _TAKE.call([every, rows], _UNCHECKED).buffers()[1]
     return pa.Array.from_buffers(kind, len(rows), [_bitmap(valid), taken])
 
 

@@ -74,7 +74,7 @@ def _refined(groups: Groups, columns: Sequence[pa.Array]) -> Groups:
             agreeing = np.where(valid, ids, -1)
         if cols.is_text(column):
             parts = cols.text_parts(column)
-            drop_unequal_texts(*parts, agreeing, *parts, groups.first_rows, True)
+            drop_unequal_texts(*parts, agreeing, *parts, groups.first_rows, True, False)
         else:
             values = _digit_of(column)[1] if cols.is_dictionary(column) else integers_of(column)
             _drop_unequal(cols.read_only(values), agreeing, groups.first_rows)

@@ -23,7 +23,8 @@ _MAX_SPARSENESS = 256
 _FIRST_SLOTS = 1 << 12
 _CACHED_SLOTS = 1 << 16  # Up to here a table is kept sparse, as that costs nothing.
 _AHEAD = 24  # Rows between asking for a slot and using it.
-_RUN = 32
+_RUN, _BLOCK = 32, 1024
+_SHORT = 7  # A text of up to so many bytes is its own hash.
 
 
 class IntegerNumbering:
@@ -67,19 +68,21 @@ class IntegerNumbering:
 def _hashed(keys: Vector, ids: Vector, first_rows: Vector) -> tuple[int, Vector]:
     """The count and the table, which grows by the rate at which new keys have lately come."""
     table = np.zeros(2 * min(4 * len(keys) + 4 * _RUN, _FIRST_SLOTS), np.int64)
+    scratch = np.empty((2, _BLOCK), np.uint64)
     row = count = 0
     while True:
         slots, since, known = len(table) // 2, row, count
         most = slots // 4 if slots < _CACHED_SLOTS else slots * 5 // 8
-        row, count = _number_by_hash(keys, table, row, count, most, ids, first_rows)
+        row, count = _number_by_hash(keys, table, row, count, most, ids, first_rows, scratch)
         if row == len(keys):
             return count, table
         expected = count + (count - known) * (len(keys) - row) // (row - since)
-        slots = (
-            4 * slots if slots < _CACHED_SLOTS else min(max(2 * expected, 2 * slots), 32 * slots)
-        )
-        table, full = np.zeros(2 * slots, np.int64), table
-        _move_slots(full, table)
+        # Keys that are drawn evenly from n values repeat about rows * rows / 2n times.
+        plausible = max(row * row // (row - count + 1), 16 * slots * (slots >= _CACHED_SLOTS))
+        slots = max(min(5 * expected // 2, plausible), (4 if slots < _CACHED_SLOTS else 2) * slots)
+        table, distinct = np.zeros(2 * slots, np.int64), read_only(keys[first_rows[:count]])
+        unused = np.empty(count, np.int32), np.empty(count, np.int64)
+        _number_by_hash(distinct, table, 0, 0, count + _BLOCK, *unused, scratch)
 
 
 class TextNumbering:
@@ -101,7 +104,7 @@ class TextNumbering:
 
     def _dropped(self, offsets: Vector, data: Vector, ids: Vector) -> int:
         known = self._offsets, self._data, self.first_rows
-        return drop_unequal_texts(offsets, data, ids, *known, ids is self.ids)
+        return drop_unequal_texts(offsets, data, ids, *known, ids is self.ids, True)
 
 
 @leaf_kernel
@@ -172,7 +175,8 @@ def _find_by_rank(keys: Vector, marks: Vector, table: Vector, ids: Vector) -> No
 @inline_kernel
 def _home(key: int, table: Vector) -> np.uint64:
     """Where the search for a key starts. A slot is two words: a key, and its number plus one."""
-    mixed = folded_product(np.uint64(key) ^ _SALT, _SPREAD) * _SPREAD
+    mixed = np.uint64(key) * _SPREAD
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD
     home: np.uint64 = (mixed >> np.uint64(32)) * np.uint64(len(table) >> 1) >> np.uint64(32)
     return home << np.uint64(1)
 
@@ -188,54 +192,86 @@ def _slot(key: int, table: Vector) -> np.uint64:
     return slot
 
 
-@inline_kernel
-def _ask_for_slot(keys: Vector, row: int, table: Vector) -> None:
-    if len(table) > _CACHED_SLOTS:
-        at = 8 * np.int64(_home(keys[np.uint64(min(row + _AHEAD, len(keys) - 1))], table))
-        prefetch(table, at)
-        prefetch(table, at + 32)
-
-
-@leaf_kernel
-def _move_slots(table: Vector, larger: Vector) -> None:
-    for old in range(0, len(table), 2):
-        if table[old + 1] != 0:
-            slot = _slot(table[old], larger)
-            larger[slot], larger[slot + np.uint64(1)] = table[old], table[old + 1]
-
-
 @leaf_kernel
 def _number_by_hash(
-    keys: Vector, table: Vector, start: int, count: int, most: int, ids: Vector, first_rows: Vector
-) -> tuple[int, int]:
+    keys: Vector, table: Vector, start: int, count: int, most: int,
+    ids: Vector, first_rows: Vector, scratch: Vector,
+) -> tuple[int, int]:  # fmt: skip
     """From a row on, until there are about `most` keys. Gives the next row, and the count."""
+    slots, is_new_rare = scratch[0], False
     while start < len(keys) and count < most:
-        part, numbers = keys[start : start + _RUN], ids[start : start + _RUN]
-        differing, are_new_rare = part[0] ^ part[-1], 16 * count < start
+        size, known = min(max(most - count, _RUN), _BLOCK), count
+        part, numbers = keys[start : start + size], ids[start : start + size]
+        if is_new_rare and len(table) <= 2 * _CACHED_SLOTS:
+            count = _number_familiar(part, table, start, count, numbers, first_rows)
+        else:
+            _claim_slots(part, table, slots, scratch[1])
+            for at in range(len(part)):
+                number = table[slots[at] + np.uint64(1)]
+                is_new = number >> 63
+                first_rows[np.uint64(count)] = start + at
+                count -= is_new
+                number = number & ~is_new | count & is_new
+                table[slots[at] + np.uint64(1)], numbers[at] = number, number - 1
+        start, is_new_rare = start + len(part), 16 * (count - known) < size
+    return start, count
+
+
+@inline_kernel
+def _claim_slots(keys: Vector, table: Vector, slots: Vector, waiting: Vector) -> None:
+    """Find each key's slot; a new one's number is -1. A mispredicted branch costs several probes,
+    so each round makes one probe for every key that is still waiting, with no branch."""
+    for at in range(len(keys)):
+        slots[at], waiting[at] = _home(keys[at], table), at
+    left, last = len(keys), len(keys) - 1
+    is_large = len(table) > _CACHED_SLOTS
+    while left:
+        missed = np.uint64(0)
+        for turn in range(left):
+            if is_large:
+                prefetch(table, 8 * np.int64(slots[np.uint64(min(turn + 2 * _AHEAD, last))]))
+            at = waiting[turn]
+            slot, key = slots[at], keys[at]
+            number = table[slot + np.uint64(1)]
+            is_free = -np.int64(number == 0)
+            held = table[slot] | key & is_free
+            table[slot], table[slot + np.uint64(1)] = held, number | is_free
+            misses = np.uint64(held != key)
+            slot += misses + misses
+            slots[at], waiting[missed] = slot * np.uint64(slot < np.uint64(len(table))), at
+            missed += misses
+        left, is_large = int(np.int64(missed)), False
+
+
+@inline_kernel
+def _number_familiar(
+    keys: Vector, table: Vector, start: int, count: int, ids: Vector, first_rows: Vector
+) -> int:
+    """For keys that are seldom new, and often come in runs."""
+    for run in range(0, len(keys), _RUN):
+        part, numbers = keys[run : run + _RUN], ids[run : run + _RUN]
+        differing = part[0] ^ part[-1]
         for at in range(0 if differing else len(part)):
             differing |= part[at] ^ part[0]
         for at in range(len(part) if differing else 1):
-            _ask_for_slot(keys, start + at, table)
             slot = _slot(part[at], table)
-            number = table[slot + np.uint64(1)]
-            numbers[at] = number - 1
-            if are_new_rare and number:
-                continue
-            first_rows[np.uint64(count)] = start + at
-            count += number == 0
-            number |= count & -np.int64(number == 0)
-            table[slot], table[slot + np.uint64(1)], numbers[at] = part[at], number, number - 1
+            if table[slot + np.uint64(1)] == 0:
+                first_rows[count] = start + run + at
+                count += 1
+                table[slot], table[slot + np.uint64(1)] = part[at], count
+            numbers[at] = table[slot + np.uint64(1)] - 1
         first = numbers[0]
         for at in range(0 if differing else len(part)):
             numbers[at] = first
-        start += len(part)
-    return start, count
+    return count
 
 
 @leaf_kernel
 def _find_by_hash(keys: Vector, table: Vector, ids: Vector) -> None:
     for row in range(len(keys)):
-        _ask_for_slot(keys, row, table)
+        if len(table) > _CACHED_SLOTS:
+            ahead = keys[np.uint64(min(row + _AHEAD, len(keys) - 1))]
+            prefetch(table, 8 * np.int64(_home(ahead, table)))
         ids[row] = table[_slot(keys[row], table) + np.uint64(1)] - 1
 
 
@@ -264,6 +300,9 @@ def _hash_texts(offsets: Vector, data: Vector, seed: int, hashes: Vector) -> Non
     salt = np.uint64(seed) ^ _SALT
     for row in range(len(hashes)):
         start, end = offsets[row], offsets[row + 1]
+        if end - start <= _SHORT:
+            hashes[row] = np.int64(_word(data, start, end)) | (end - start) << 56
+            continue
         mixed = (np.uint64(end - start) + salt) * _SPREAD
         while start + 16 < end:
             mixed = folded_product(
@@ -271,13 +310,14 @@ def _hash_texts(offsets: Vector, data: Vector, seed: int, hashes: Vector) -> Non
             )
             start += 16
         mixed = folded_product(_word(data, start, end) ^ salt, _word(data, start + 8, end) ^ mixed)
-        hashes[row] = np.int64(mixed)
+        hashes[row] = np.int64(mixed | np.uint64(1 << 63))
 
 
 @leaf_kernel
 def drop_unequal_texts(
     offsets: Vector, data: Vector, ids: Vector,
-    known_offsets: Vector, known_data: Vector, first_rows: Vector, is_same: bool,
+    known_offsets: Vector, known_data: Vector, first_rows: Vector,
+    is_same: bool, are_hashed: bool,
 ) -> int:  # fmt: skip
     """Make a row's id -1 unless its text is that of the id's first row. Gives how many it made."""
     dropped, last = 0, len(ids) - 1
@@ -293,7 +333,7 @@ def drop_unequal_texts(
             prefetch(known_offsets, 8 * first_rows[near])
             prefetch(known_data, known_offsets[first_rows[next_]])
             prefetch(known_data, known_offsets[first_rows[next_] + 1])
-        if ids[row] < 0:
+        if ids[row] < 0 or (are_hashed and offsets[row + 1] - offsets[row] <= _SHORT):
             continue
         first = np.uint64(first_rows[np.uint64(ids[row])])
         if is_same and first == np.uint64(row):

@@ -162,6 +162,10 @@ def ranks(column: pa.Array) -> Vector:
 
 
 def _ordered_integers(column: pa.Array) -> Vector:
+    if cols.is_dictionary(column) and cols.is_sorted(column.dictionary):
+        return cols.numbers(column)
+    if cols.is_dictionary(column) and len(column.dictionary) > 16 * len(column):
+        column = cols.decoded(column)
     if cols.is_dictionary(column):
         return cols.by_code(_dictionary_ranks(column.dictionary), column)
     if cols.is_text(column):

@@ -127,7 +127,8 @@ def test_many_groups_are_split_by_their_other_keys(seed):
 
 def test_texts_with_one_hash_stay_apart(monkeypatch):
     def weak(offsets, data, seed):
-        return hash_texts(offsets, data, seed) if seed else np.zeros(len(offsets) - 1, np.int64)
+        hashes = hash_texts(offsets, data, seed)
+        return hashes if seed else np.maximum(hashes, -1)  # Those of long texts are negative.
 
     monkeypatch.setattr("segments.numbering.hash_texts", weak)
     texts = pa.array(["a" * 40, "a" * 39 + "b", "a" * 40, "", "b" + "a" * 39], pa.large_string())

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from msq.functions import number_text
+from msq.functions import number_text, text_kernels
 from msq.functions.calls import call
 from msq.functions.comparable import MIRRORED, comparable
 from msq.functions.operands import (
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 TOPIC = "operators"
 
+_FEW = 4096  # Rows that are not worth loading a kernel for.
 _BOOL = pa.bool_()
 _TWO_ALIKE = (MaybeConstant(SAME), MaybeConstant(SAME))
 _NAMES = {
@@ -55,6 +56,10 @@ def compare(operator: str, left: Operand, right: Operand) -> pa.Array:
     if is_constant(left):
         operator, left, right = MIRRORED[operator], right, left
     if columns.is_text(left):
+        if operator in ("=", "<>") and is_constant(right) and right.is_valid and len(left) > _FEW:
+            sought = np.frombuffer(right.as_buffer().to_pybytes(), np.uint8)
+            equal = text_kernels.equals(*columns.text_parts(left), sought)
+            return column_of(equal if operator == "=" else ~equal, left)
         return _ARROW[operator].call([left, right])
     if isinstance(left, pa.NullArray):
         return pa.nulls(len(left), _BOOL)

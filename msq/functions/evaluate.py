@@ -11,7 +11,7 @@ import pyarrow as pa
 from msq.functions import per_value
 from msq.functions.frames import Compute, Frame, Step
 from msq.functions.parameters import Parameter
-from msq.functions.per_distinct import PerDistinct
+from msq.functions.per_distinct import PerCombination, PerDistinct
 from msq.functions.registry import Function, function
 from msq.plan.expr import Call, Column, Expr, Literal, conjuncts, walk
 from segments import columns
@@ -77,6 +77,8 @@ class Evaluator:
         source = self._text_source(reads, args)
         if source is not None and expr.function != "IS NULL":
             compute = PerDistinct(source, compute)
+        elif len(reads) > 1 and entry.style != "form" and all(r.type in _TEXT for r in reads):
+            compute = PerCombination([self._step(read) for read in reads], compute)
         return Step(expr, compute, reads)
 
     def _text_source(self, reads: frozenset[Column], args: tuple[Step, ...]) -> Step | None:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from string import punctuation
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -41,6 +42,29 @@ class Regex:
     @property
     def pattern(self) -> str:
         return "".join(self.tokens)
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """Texts that every match holds, in this order. They are found far sooner than it is."""
+        runs, depth = [""], 0
+        for token, following in zip(self.tokens, (*self.tokens[1:], ""), strict=False):
+            if (
+                token == "{"
+                or (token == "(?" and following != ":")
+                or token.startswith(r"\Q")
+                or (token == "|" and not depth)
+            ):
+                return ()  # Flags, counts and quotes are not worth reading.
+            if token.startswith("\\") and token[1:] not in [*punctuation, *"dDwWbB"]:
+                return ()  # The tokens after it, as in \x41, may be part of it.
+            depth += (token in ("(", "(?")) - (token == ")")
+            if not depth and len(token) == 1 and token not in ".^$*+?)[]}":
+                runs[-1] += token
+            elif not depth and token.startswith("\\") and token[1:] in list(punctuation):
+                runs[-1] += token[1]
+            else:
+                runs[-1:] = [runs[-1][:-1] if token in ("*", "?") else runs[-1], ""]
+        return tuple(run for run in runs if run)
 
     def capturing_only(self, group: int) -> str:
         """The pattern with one group, named as Arrow needs. Group 0 is the whole match."""

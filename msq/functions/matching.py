@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 TOPIC = "string"
 
+_FEW = 256
 _WILDCARDS = {"%": bytes([text_kernels.ANY_TEXT]), "_": bytes([text_kernels.ANY_CHARACTER])}
 
 
@@ -102,7 +103,19 @@ def regexp_like(text: pa.Array, pattern: str) -> pa.Array:
 
     The syntax is Java's, without look-ahead, look-behind, back-references and possessive matching.
     """
-    return pc.match_substring_regex(text, java_regex(pattern).pattern)
+    regex = java_regex(pattern)
+    if len(text) > _FEW and (required := regex.required):
+        # One search through all the bytes skips most rows, if the text sought is rare.
+        matches = columns.truth(_holds_in_order(text, [b"", max(required, key=len).encode(), b""]))
+        rows = np.flatnonzero(matches)
+        if len(rows) < len(text) // 2:
+            likely = columns.take(text, rows)
+            holds = columns.truth(_holds_in_order(likely, [b"", *map(str.encode, required), b""]))
+            matches[rows] = holds
+            likely = columns.take(likely, np.flatnonzero(holds))
+            matches[rows[holds]] = columns.truth(pc.match_substring_regex(likely, regex.pattern))
+            return column_of(matches, text)
+    return pc.match_substring_regex(text, regex.pattern)
 
 
 def _capturing(pattern: str, group: int = 0) -> str:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 TOPIC = "operators"
 
-_FEW = 3
+_FEW, _FEW_NUMBERS = 3, 6
 _MAX_SPAN = 1 << 22
 
 
@@ -99,7 +99,7 @@ def finder(values: Sequence[Value], sql_type: SqlType) -> Callable[[pa.Array], V
     if not values:
         return lambda column: np.zeros(len(column), bool)
     known = columns.from_values(values, sql_type)
-    if len(known) <= _FEW:
+    if len(known) <= (_FEW_NUMBERS if columns.is_fixed_width(known) else _FEW):
         scalars = list(known)
         return lambda column: reduce(
             np.logical_or, [columns.numbers(compare("=", column, each)) for each in scalars]

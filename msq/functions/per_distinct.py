@@ -1,13 +1,19 @@
-"""Runs an expression of one dictionary column once for each value of the dictionary."""
+"""Runs an expression of dictionary columns once for each of their values."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
+import numpy as np
 import pyarrow as pa
 
 from msq.functions.frames import Compute, Frame, Step
 from msq.functions.operands import both
 from segments import columns
 from segments.errors import Error
+
+_MIN_REPEATS = 4
 
 
 class PerDistinct:
@@ -48,6 +54,48 @@ class PerDistinct:
 
     def _run(self, values: pa.Array) -> pa.Array:
         return self._compute(Frame({}, len(values), {self._source: values}))
+
+
+class PerCombination:
+    """Wraps a computation on several text columns, whose values have few combinations."""
+
+    def __init__(self, sources: Sequence[Step], compute: Compute) -> None:
+        self._sources = sources
+        self._compute = compute
+        self._dictionaries: list[pa.Array] = []  # Held, so that their identities are not reused.
+        self._answers: _Answers | None = None
+
+    def __call__(self, frame: Frame) -> pa.Array:
+        given = [frame.get(source) for source in self._sources]
+        if not all(map(columns.is_dictionary, given)):
+            return self._compute(frame)
+        dictionaries = [column.dictionary for column in given]
+        # A column's NULL is the code after its values.
+        sizes = [len(dictionary) + 1 for dictionary in dictionaries]
+        if math.prod(sizes) * _MIN_REPEATS > frame.rows:
+            return self._compute(frame)
+        if [*map(columns.identity, dictionaries)] != [*map(columns.identity, self._dictionaries)]:
+            self._dictionaries, self._answers = dictionaries, self._run(dictionaries, sizes)
+        if self._answers is None:
+            return self._compute(frame)
+        codes = np.zeros(frame.rows, np.int32)
+        for column, size in zip(given, sizes, strict=True):
+            codes *= size
+            codes += columns.numbers(
+                column.indices.fill_null(size - 1) if column.null_count else column
+            )
+        return self._answers.for_rows(columns.from_numbers(codes, pa.int32()))
+
+    def _run(self, dictionaries: Sequence[pa.Array], sizes: Sequence[int]) -> _Answers | None:
+        codes = np.unravel_index(np.arange(math.prod(sizes)), sizes)
+        known = {
+            source: columns.take_or_null(values, np.where(each < len(values), each, -1))
+            for source, values, each in zip(self._sources, dictionaries, codes, strict=True)
+        }
+        try:
+            return _Answers(self._compute(Frame({}, len(codes[0]), known)))
+        except Error:  # Perhaps for a combination that no row has.
+            return None
 
 
 class _Answers:

@@ -10,6 +10,7 @@ from segments.kernel import (
     Vector,
     copy_bytes,
     equal_bytes,
+    inline_kernel,
     kernel,
     leaf_kernel,
     load_word,
@@ -53,8 +54,12 @@ def _advance(data: Vector, at: int, stop: int, units: int) -> tuple[int, int]:
     return min(at, stop), units
 
 
-@leaf_kernel
+@inline_kernel
 def _holds(data: Vector, at: int, piece: Vector, start: int, stop: int) -> bool:
+    while start + 8 <= stop:
+        if load_word(data, at) != load_word(piece, start):
+            return False
+        at, start = at + 8, start + 8
     while start < stop and data[np.uint64(at)] == piece[np.uint64(start)]:
         at += 1
         start += 1
@@ -154,6 +159,17 @@ def positions(
         at = _find(data, at, stop, sought, sought_offsets[entry], sought_offsets[entry + 1])
         found[row] = 0 if at < 0 else 1 + _units_between(data, start, at)
     return found
+
+
+@kernel
+def equals(offsets: Vector, data: Vector, text: Vector) -> Vector:
+    matched = np.empty(len(offsets) - 1, np.bool_)
+    for row in range(len(matched)):
+        matched[row] = offsets[row + 1] - offsets[row] == len(text)
+    for row in range(len(matched) if len(text) else 0):
+        if matched[row]:
+            matched[row] = _holds(data, offsets[row], text, 0, len(text))
+    return matched
 
 
 @kernel

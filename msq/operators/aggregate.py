@@ -11,21 +11,25 @@ import pyarrow as pa
 
 from msq.functions import Evaluator
 from msq.functions.aggregates import recipe_of
-from msq.functions.aggregates.grouping import Grouping, OneGroup
+from msq.functions.aggregates.grouping import Grouping, InRuns, Runs, one_group
 from msq.functions.aggregates.registry import Part
-from msq.plan.expr import TRUE, Column, Expr, columns_in
+from msq.plan.expr import TRUE, Call, Column, Expr, columns_in
 from msq.plan.nodes import Aggregate, Fields
 from msq.plan.physical import BUCKET
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
 from segments.kernel import Vector, leaf_kernel
 from segments.keys import Groups, group_rows
-from segments.types import BIGINT, TIMESTAMP
+from segments.types import BIGINT, DATE, TIMESTAMP
 
 _WELL_SHRUNK = 16  # Rows for each group, from which states are cheap to keep and merge.
 _MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS = BATCH_ROWS // 4, 64 * BATCH_ROWS
 _MAX_KEYS = 1 << 20  # Beyond this, grouping before the shuffle costs more than it saves.
+_USELESS_SHARE = 0.7  # Of rows left by grouping, from which it costs more than it saves.
 _UNGROUPED_CHUNKS = 15  # Between tries, while keys hardly repeat.
+_TRIAL_ROWS, _MIN_RUN_ROWS = 2048, 12
+_INTEGERS = (BIGINT.arrow, TIMESTAMP.arrow, DATE.arrow)
+_MAX_COMPUTED = 8  # With more computed columns, a scan's largest batches outgrow the cache.
 _CACHED_ROWS = BATCH_ROWS
 _MIN_MERGE_BYTES = 1 << 22
 
@@ -40,6 +44,8 @@ def partial(node: Aggregate, batches: Iterable[Batch], budget_bytes: int) -> Ite
     aggregator, chunks = _Aggregator(node), _Chunks(budget_bytes // 4)
     held: list[Batch] = []
     held_bytes = merged_bytes = 0
+    if aggregator.computes_much:
+        batches = (piece for batch in batches for piece in batch.pieces(BATCH_ROWS // 2))
     for chunk in chunks.of(batch.select(aggregator.reads) for batch in batches):
         if node.keys and not chunks.worth_grouping():
             yield from aggregator.start(chunk, grouped=False)[0].pieces()
@@ -132,7 +138,7 @@ class _Chunks:
             self._futile = clustered or keys > _MAX_KEYS or share > 0.97 * self._last_share
             wanted = min(1.25 * _WELL_SHRUNK * keys, _MAX_CHUNK_ROWS)
             self._rows, self._last_share = _MIN_CHUNK_ROWS if self._futile else int(wanted), share
-        if self._futile and states.rows > 0.9 * rows:
+        if self._futile and states.rows > _USELESS_SHARE * rows:
             self._skips = _UNGROUPED_CHUNKS
 
 
@@ -158,14 +164,16 @@ class _Aggregator:
             self._state_names.append([name for part in recipe.parts for name in parts[part]])
         self.fields = tuple(fields)
         inputs = (expr for parts in self._by_filter.values() for expr in _inputs(parts))
-        self.reads = columns_in(*(key.expr for key in node.keys), *self._by_filter, *inputs)
+        exprs = [*(key.expr for key in node.keys), *self._by_filter, *inputs]
+        self.reads = columns_in(*exprs)
+        self.computes_much = sum(isinstance(expr, Call) for expr in exprs) > _MAX_COMPUTED
 
     def start(self, batch: Batch, *, grouped: bool) -> tuple[Batch, Grouping]:
         key_exprs = [key.expr for key in self._node.keys]
         exprs = [*key_exprs, *_inputs(self._by_filter[TRUE])]
         values = self._evaluator.evaluate_all(exprs, batch)
         states, groups = self._grouped(
-            values[: len(key_exprs)], batch.rows, _groups_of if grouped else _each_alone
+            values[: len(key_exprs)], batch.rows, _grouping_of if grouped else _each_alone
         )
         for condition, parts in self._by_filter.items():
             inputs, owners = values[len(key_exprs) :], groups
@@ -183,7 +191,9 @@ class _Aggregator:
 
     def merge(self, batches: Sequence[Batch]) -> Batch:
         batch = Batch.concat(batches)
-        states, groups = self._grouped([batch[name] for name in self._keys], batch.rows, _groups_of)
+        states, groups = self._grouped(
+            [batch[name] for name in self._keys], batch.rows, _grouping_of
+        )
         if groups.count == batch.rows:
             return batch
         for parts in self._by_filter.values():
@@ -201,21 +211,66 @@ class _Aggregator:
         return Batch(results, states.rows)
 
     def _grouped(
-        self, keys: Sequence[pa.Array], rows: int, find: Callable[[Sequence[pa.Array], int], Groups]
+        self,
+        keys: Sequence[pa.Array],
+        rows: int,
+        find: Callable[[Sequence[pa.Array], int], tuple[Vector, Grouping]],
     ) -> tuple[dict[str, pa.Array], Grouping]:
         """Each group's keys, and each row's group."""
         if not keys:
-            return {}, OneGroup(rows)
-        groups = find(keys, rows)
+            return {}, one_group(rows)
+        if find is _grouping_of and not self._node.calls and _sorting_pays(keys):
+            # With nothing to aggregate, no row needs its group.
+            values = np.sort(cols.numbers(keys[0]))
+            values = values[np.append(True, values[1:] != values[:-1])]
+            distinct = cols.from_numbers(values, keys[0].type)
+            return {self._keys[0]: distinct}, _each_alone(keys, len(values))[1]
+        first_rows, groups = find(keys, rows)
         distinct = {
-            name: _compact(key if groups.count == rows else cols.take(key, groups.first_rows))
+            name: _compact(key if groups.count == rows else cols.take(key, first_rows))
             for name, key in zip(self._keys, keys, strict=True)
         }
-        return distinct, Grouping(groups.ids, groups.count, may_be_empty=not rows)
+        return distinct, groups
 
 
-def _each_alone(keys: Sequence[pa.Array], rows: int) -> Groups:
-    return Groups(np.arange(rows, dtype=np.int32), np.arange(rows))
+def _sorting_pays(keys: Sequence[pa.Array]) -> bool:
+    """Whether there is one column of integers that seldom repeat, and lie far apart."""
+    key = keys[0]
+    if len(keys) > 1 or key.type != BIGINT.arrow or key.null_count or len(key) < 8 * _TRIAL_ROWS:
+        return False
+    sample = np.unique(cols.numbers(key)[:: len(key) // 256])
+    return len(sample) > 128 and int(sample[-1]) - int(sample[0]) > 16 * len(key)
+
+
+def _each_alone(keys: Sequence[pa.Array], rows: int) -> tuple[Vector, Grouping]:
+    return np.arange(rows), Grouping(np.arange(rows, dtype=np.int32), rows, may_be_empty=False)
+
+
+def _grouping_of(keys: Sequence[pa.Array], rows: int) -> tuple[Vector, Grouping]:
+    """Each group's first row. Of keys in long runs, as sorted ones are, one row a run is read."""
+    if (edges := _run_edges(keys, rows)) is None:
+        groups = _groups_of(keys, rows)
+        return groups.first_rows, Grouping(groups.ids, groups.count, may_be_empty=not rows)
+    heads = group_rows([cols.take(key, edges[:-1]) for key in keys], len(edges) - 1)
+    of_runs = Grouping(heads.ids, heads.count, may_be_empty=False)
+    return edges[heads.first_rows], InRuns(Runs(edges, of_runs))
+
+
+def _run_edges(keys: Sequence[pa.Array], rows: int) -> Vector | None:
+    def is_plain(key: pa.Array) -> bool:
+        return not key.null_count and (cols.is_dictionary(key) or key.type in _INTEGERS)
+
+    if rows < _TRIAL_ROWS or not all(map(is_plain, keys)):
+        return None
+    values = [cols.numbers(key) for key in keys]
+    for count in (_TRIAL_ROWS, rows):
+        changes = np.ones(count + 1, bool)
+        np.not_equal(values[0][1:count], values[0][: count - 1], out=changes[1:-1])
+        for each in values[1:]:
+            changes[1:-1] |= each[1:count] != each[: count - 1]
+        if np.count_nonzero(changes) * _MIN_RUN_ROWS > count:
+            return None
+    return np.flatnonzero(changes)
 
 
 def _groups_of(keys: Sequence[pa.Array], rows: int) -> Groups:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from msq.operators.context import TaskContext
-from msq.plan.expr import Expr
+from msq.plan.expr import Call, Expr
 from msq.plan.nodes import Expand, Fields, Project, Unnest
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
@@ -18,6 +18,8 @@ def _computed(fields: Fields, exprs: Sequence[Expr], batch: Batch, task: TaskCon
 
 def project(node: Project, batches: Iterable[Batch], task: TaskContext) -> Iterator[Batch]:
     fields, exprs = node.fields, [output.expr for output in node.outputs]
+    if any(isinstance(expr, Call) for expr in exprs):  # A scan's narrow rows may grow wide here.
+        batches = (piece for batch in batches for piece in batch.pieces(2 * BATCH_ROWS))
     return (_computed(fields, exprs, batch, task) for batch in batches)
 
 

@@ -29,7 +29,7 @@ from segments.types import BIGINT, BOOLEAN, JSON, VARCHAR
 
 _MAX_WANTED = 1000
 _MIN_ROWS = 1 << 19
-_MIN_GROUP_BYTES = 12 << 20  # Smaller groups are all made in about the time of the first pass.
+_MIN_GROUPS = 1 << 19  # Fewer are all made in about the time of the first pass.
 _ROWS_PER_BUCKET_BITS, _MAX_BITS = 7, 18
 _EXACT = 2.0**53
 
@@ -50,7 +50,9 @@ def heavy_groups(
     if not _is_quick_to_repeat(node) or (call.function == "SUM" and first.nulls_first):
         return None
     rows = stages.estimate(node.source).rows
-    if rows < _MIN_ROWS or stages.estimate(node).bytes < _MIN_GROUP_BYTES:
+    # Text is dearer to group, as each segment has codes of its own.
+    is_text = any(key.expr.type == VARCHAR for key in node.keys)
+    if rows < _MIN_ROWS or stages.estimate(node).rows * (16 if is_text else 1) < _MIN_GROUPS:
         return None
 
     bits = min(rows.bit_length() - _ROWS_PER_BUCKET_BITS, _MAX_BITS)

@@ -24,6 +24,7 @@ from segments.types import MULTI_VALUE
 if TYPE_CHECKING:
     from pyroaring import BitMap
 
+_MIN_WHOLE_BLOCKS = 8
 _MAX_BITMAPS = 256
 _RARE_VALUES = 512  # From one value in so many, reading a bitmap beats testing every code.
 _MIN_INDEXED_ROWS = 1 << 20
@@ -114,6 +115,9 @@ class Selection:
                 first = int(totals.searchsorted(done, "right"))
                 end = int(totals.searchsorted(done + most_rows, "right"))
                 end = max(min(end, first + most_span // BLOCK_ROWS), first + 1)
+                # Rows that need no picking are read sooner by themselves, and text is not copied.
+                whole = int((self._counts[first:end] < BLOCK_ROWS).argmax())
+                end = first + whole if whole >= _MIN_WHOLE_BLOCKS else end
                 count = int(totals[end - 1]) - done
                 yield from self._pieces(first, end, count, min(most_rows, most_span))
                 done += count

@@ -71,7 +71,7 @@ def test_tied_rows_keep_the_order_of_the_table(pair, direction):
 @pytest.fixture
 def any_size(monkeypatch):
     monkeypatch.setattr("msq.plan.heavy_groups._MIN_ROWS", 1000)
-    monkeypatch.setattr("msq.plan.heavy_groups._MIN_GROUP_BYTES", 0)
+    monkeypatch.setattr("msq.plan.heavy_groups._MIN_GROUPS", 0)
 
 
 @pytest.mark.parametrize("seed", range(40))

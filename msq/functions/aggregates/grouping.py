@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,13 @@ LANE_BITS = 3
 _FEW_GROUPS = 256
 
 
+class Runs(NamedTuple):
+    """Reducing each run first needs no accumulators, and the loop vectorises."""
+
+    edges: Vector  # Where each run starts, and the last one ends. None is empty.
+    groups: Grouping  # Of the runs.
+
+
 class Grouping:
     """Each row's group as an int32 below `count`. A group may have no rows.
 
@@ -22,7 +30,7 @@ class Grouping:
     is cheaper than a branch or a copy of the other rows.
     """
 
-    is_everything = False  # Whether there is one group, which has every row.
+    runs: Runs | None = None  # If the rows come in long runs of one group, and none is left out.
 
     def __init__(self, ids: Vector, count: int, *, may_be_empty: bool = True) -> None:
         self.ids = ids
@@ -128,18 +136,28 @@ class Grouping:
         return cols.take(column, self.gathered(np.arange(len(column))))
 
 
-class OneGroup(Grouping):
-    """All the rows together, which a count can tell without looking at any."""
+class InRuns(Grouping):
+    """Groups that all have rows, and whose ids are worked out only if they are needed."""
 
-    is_everything = True
+    runs: Runs
 
-    def __init__(self, rows: int) -> None:
-        self.count, self.sizes = 1, np.array([rows])
-        self._may_be_empty = not rows
+    def __init__(self, runs: Runs) -> None:
+        self.runs, self.count, self._may_be_empty = runs, runs.groups.count, False
 
     @cached_property
     def ids(self) -> Vector:  # type: ignore[override]
-        return np.zeros(self.sizes[0], np.int32)
+        return np.repeat(self.runs.groups.ids, np.diff(self.runs.edges))
+
+    @cached_property
+    def sizes(self) -> Vector:
+        lengths = np.diff(self.runs.edges)
+        return np.bincount(self.runs.groups.ids, lengths, self.count).astype(np.int64)
+
+
+def one_group(rows: int) -> Grouping:
+    """All the rows together, which a count can tell without looking at any."""
+    whole = Grouping(np.zeros(min(rows, 1), np.int32), 1, may_be_empty=not rows)
+    return InRuns(Runs(np.array([0, rows]), whole)) if rows else whole
 
 
 @kernel

@@ -38,21 +38,10 @@ class Extreme(Reduction):
 
     def merge(self, states: Columns, groups: Grouping) -> Columns:
         key = states[0]
-        if (
-            groups.is_everything
-            and len(states) == 1
-            and key.type in _INTEGERS
-            and not key.null_count
-            and len(key)
-        ):
-            pick = np.max if self.greatest else np.min
-            return [cols.from_numbers(pick(cols.numbers(key), keepdims=True), key.type)]
-        if (
-            cols.is_dictionary(key)
-            and len(key.dictionary) > len(key)
-            and not cols.is_sorted(key.dictionary)
-        ):
-            key = cols.decoded(key)
+        if groups.runs and len(states) == 1 and key.type in _INTEGERS and not key.null_count:
+            pick = np.maximum if self.greatest else np.minimum
+            best = pick.reduceat(cols.numbers(key), groups.runs.edges[:-1])
+            return self.merge([cols.from_numbers(best, key.type)], groups.runs.groups)
         ids = groups.known(key).ids.view(np.uint32)
         rows = np.full(groups.count + 1, -1)
         if cols.is_text(key):
@@ -94,8 +83,6 @@ def _picked(columns: Columns, rows: Vector) -> Columns:
 
 
 def _order_of(key: pa.Array) -> Vector:
-    if cols.is_dictionary(key) and cols.is_sorted(key.dictionary):
-        key = key.indices
     ordered = (
         integers_of(key)
         if pa.types.is_primitive(key.type) and key.type != pa.null()

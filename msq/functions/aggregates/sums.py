@@ -32,9 +32,9 @@ def small_sums(values: Vector, groups: Grouping) -> Vector:
 
 
 def _integer_sums(values: Vector, groups: Grouping) -> tuple[Vector, Vector]:
-    if groups.is_everything:
-        total, magnitudes = _total(values)
-        sums = np.array([total])
+    if groups.runs:
+        sums = np.zeros(groups.count, np.int64)
+        magnitudes = _add_runs(groups.runs.edges, groups.runs.groups.ids, values, sums)
     else:
         sums = groups.accumulators(np.int64)
         magnitudes = _add_wrapping(groups.slots, values, sums)
@@ -115,9 +115,10 @@ class DoubleSum(Reduction):
 
     def start(self, values: Columns, groups: Grouping) -> Columns:
         known = groups.known(values[0])
-        if known.is_everything:
+        if known.runs:
             with np.errstate(all="ignore"):
-                return [doubles(cols.numbers(values[0]).sum(keepdims=True) + 0.0, known.occupied)]
+                totals = np.add.reduceat(cols.numbers(values[0]), known.runs.edges[:-1])
+            return self.start([doubles(totals)], known.runs.groups)
         sums = known.accumulators(np.float64)
         _add_doubles(known.slots, cols.numbers(values[0]), sums)
         with np.errstate(all="ignore"):
@@ -182,18 +183,21 @@ def _add_doubles(slots: Vector, values: Vector, sums: Vector) -> None:
 
 
 @kernel
-def _total(values: Vector) -> tuple[int, int]:
-    """The wrapped sum, and a number that no value's magnitude exceeds by more than one."""
-    total, magnitudes = np.uint64(0), 0
-    for row in range(len(values)):
-        total += np.uint64(values[row])
-        magnitudes |= values[row] ^ (values[row] >> 63)
-    return int(np.int64(total)), magnitudes
+def _add_runs(edges: Vector, ids: Vector, values: Vector, sums: Vector) -> int:
+    """Wrapping. Gives a number that no value's magnitude exceeds by more than one."""
+    magnitudes = 0
+    for run in range(len(ids)):
+        part, total = values[edges[run] : edges[run + 1]], np.uint64(sums[ids[run]])
+        for row in range(len(part)):
+            total += np.uint64(part[row])
+            magnitudes |= part[row] ^ (part[row] >> 63)
+        sums[ids[run]] = np.int64(total)
+    return magnitudes
 
 
 @kernel
 def _add_wrapping(slots: Vector, values: Vector, sums: Vector) -> int:
-    """Gives the magnitudes, as `_total` does."""
+    """As `_add_runs`, for any order of the rows."""
     magnitudes = 0
     for row in range(len(slots)):
         slot, value = slots[row], values[row]

@@ -41,6 +41,7 @@ _HEAD = np.dtype(
 _SUMMARY = np.dtype([("n", "<i8"), ("low", "<f8"), ("high", "<f8")])
 _VERSION, _FAMILY = 3, 8
 _EMPTY, _COMPACT, _SORTED = 4, 8, 16
+_SKIPPED_LEVELS = 3
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -154,7 +155,14 @@ class Quantiles(Reduction):
         unordered = np.isnan(numbers)
         column = only_where(values[0], ~unordered) if unordered.any() else values[0]
         known = groups.known(column)
-        items = self._compacted(numbers, known, np.empty((0, self.k)), known.ids[:0], known.ids[:0])
+        # The values of large groups skip the lowest levels, which is quicker and no less exact.
+        width, gathered = 2 * self.k << _SKIPPED_LEVELS, known.gathered(numbers)
+        counts, loose = np.divmod(known.sizes, width)
+        is_loose = _leading(loose, known.sizes)
+        blocks = _thinned(gathered[~is_loose].reshape(-1, width), self.k)
+        owners, block_ids = Grouping.of_lengths(loose), Grouping.of_lengths(counts).ids
+        levels = np.full(len(blocks), _SKIPPED_LEVELS)
+        items = self._compacted(gathered[is_loose], owners, blocks, block_ids, levels)
         return [items, integers(known.sizes), *_ends(column, column, groups)]
 
     def merge(self, states: Columns, groups: Grouping) -> Columns:
@@ -198,7 +206,9 @@ class Quantiles(Reduction):
         level = 0
         while len(carried) or level <= levels.max(initial=-1):
             here = levels == level
-            stack = np.concatenate([_halved(carried.reshape(-1, 2 * self.k)), blocks[here]])
+            stack = np.concatenate(
+                [_thinned(carried.reshape(-1, 2 * self.k), self.k), blocks[here]]
+            )
             holders = Grouping(
                 np.concatenate([Grouping.of_lengths(pairs).ids, block_ids[here]]), owners.count
             )
@@ -223,10 +233,12 @@ def _leading(counts: Vector, lengths: Vector) -> Vector:
     )
 
 
-def _halved(rows: Vector) -> Vector:
-    """Every other item of each row, once sorted. The coin is a hash, so that reruns agree."""
+def _thinned(rows: Vector, k: int) -> Vector:
+    """k evenly spaced items of each row, once sorted. The first is by hash, so reruns agree."""
     rows.sort(axis=1)
+    stride = rows.shape[1] // k
     mixed = rows.view(np.uint64).sum(axis=1) + np.arange(len(rows), dtype=np.uint64)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD
-    coins = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD >> np.uint64(63)
-    return np.where(coins[:, None], rows[:, 1::2], rows[:, ::2])
+    firsts = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD >> np.uint64(65 - stride.bit_length())
+    thinned: Vector = rows.reshape(-1, k, stride)[np.arange(len(rows)), :, firsts]
+    return thinned

@@ -316,16 +316,22 @@ def fields_within(
     typing: Any, words: Any, shifts: Any, mask: Any, low: Any, step: Any, top: Any, listed: Any
 ) -> Any:
     """A bit for each of eight `_fields`: whether it is at most `top`, and its bit in `listed` is
-    set, counting modulo 64."""
+    set. That is an array of uint64s, or one uint64, whose bits are counted modulo 64."""
     from llvmlite import ir
     from numba import types
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         fields, int64 = _fields(builder, *args[:5]), ir.IntType(64)
-        top, listed, last = (_vector(builder, [each]) for each in (*args[5:], int64(63)))
-        within = builder.icmp_unsigned("<=", fields, top)
-        flags = builder.trunc(builder.lshr(listed, builder.and_(fields, last)), within.type)
+        top, six, last = (_vector(builder, [each]) for each in (args[5], int64(6), int64(63)))
+        within, held = builder.icmp_unsigned("<=", fields, top), [args[6]]
+        if isinstance(listed, types.Array):  # Eight loads are quicker than a gather instruction.
+            data = context.make_array(listed)(context, builder, args[6]).data
+            places = builder.lshr(builder.select(within, fields, top), six)
+            lanes = (builder.extract_element(places, int64(lane)) for lane in range(8))
+            held = [builder.load(builder.gep(data, [lane])) for lane in lanes]
+        shifted = builder.lshr(_vector(builder, held), builder.and_(fields, last))
+        flags = builder.trunc(shifted, within.type)
         return builder.bitcast(builder.and_(within, flags), ir.IntType(8))
 
     word = types.uint64
-    return types.uint8(words, shifts, word, word, word, word, word), emit
+    return types.uint8(words, shifts, word, word, word, word, listed), emit

@@ -33,6 +33,7 @@ _ONE = np.uint64(1)
 _ALL = np.uint64(2**64 - 1)
 _MAX_VECTOR_BITS = 29  # Two wider values, from an odd place in a byte, would not fit in a word.
 _SPARSE_ROWS = BLOCK_ROWS // 16  # Fewer are tested sooner one by one than all are at once.
+_SPARSE_LISTED_ROWS = BLOCK_ROWS // 4  # The same, where each is looked up in a bitmap.
 
 
 def _widened(values: Vector) -> Vector:
@@ -325,9 +326,11 @@ def sift(
         if count == BLOCK_ROWS:
             for word in range(BLOCK_WORDS):
                 words[word] = _ALL
-        is_dense = count > _SPARSE_ROWS and (block + 1) * BLOCK_ROWS <= rows
-        if is_dense and bits <= _MAX_VECTOR_BITS and len(listed) <= 1:
+        has_eights = bits <= _MAX_VECTOR_BITS and (block + 1) * BLOCK_ROWS <= rows
+        if has_eights and len(listed) <= 1 and count > _SPARSE_ROWS:
             _sift_all(packed, at, bits, low, step, top, listed[0] if len(listed) else _ALL, words)
+        elif has_eights and count > _SPARSE_LISTED_ROWS:
+            _sift_all(packed, at, bits, low, step, top, listed, words)
         else:
             _sift_each(packed, at, bits, low, step, top, listed, words)
         count = 0
@@ -352,7 +355,7 @@ def _any_listed(listed: Vector, low: np.uint64, high: np.uint64) -> bool:
 @inline_kernel
 def _sift_all(
     packed: Vector, at: int, bits: int, low: np.uint64, step: np.uint64,
-    top: np.uint64, listed: np.uint64, words: Vector,
+    top: np.uint64, listed: np.uint64 | Vector, words: Vector,
 ) -> None:  # fmt: skip
     shifts, mask = _shifts(bits, 8 if bits <= 8 else 2), _mask(bits)
     for word in range(BLOCK_WORDS):

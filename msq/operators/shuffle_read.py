@@ -109,8 +109,8 @@ def share_of(run: Run, number: int, share: Share) -> Batch:
         return rows(0, run.rows)
     search = _Search(rows)
     if isinstance(share, range):
-        ends = (share.start, share.stop)
-        return rows(*(search.place(_BY_BUCKET, end, range(run.rows), bisect_left) for end in ends))
+        place = partial(search.place, _BY_BUCKET, within=range(run.rows), find=bisect_left)
+        return rows(place(share.start), place(share.stop))
     keys, low, high = share.keys, share.low, share.high
 
     def rows_below(cut: Cut) -> int:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -135,6 +136,16 @@ def test_the_cells_of_a_frame_serve_as_parameters(db):
     given = [np.True_, noon, np.array([1, 2]), pd.NaT, pd.NA, np.datetime64("NaT", "s")]
     expected = True, dt.datetime(2026, 3, 1, 12, tzinfo=dt.UTC), [1, 2], None, None, None
     assert list(db.sql("SELECT ?, ?, ?, ?, ?, ?", given)) == [expected]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [2**63, "\ud800", [sys], Decimal("sNaN"), np.timedelta64(1, "ns"), np.datetime64("20000")],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_parameter_that_sql_cannot_hold_is_named(db, value):
+    with pytest.raises(msq.Error, match=r"^InvalidInput: Parameter 2 cannot be used"):
+        db.sql("SELECT ?, ?", [1, value])
 
 
 def test_a_closed_connection_refuses_statements(db):

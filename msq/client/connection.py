@@ -21,6 +21,7 @@ from typing import Self
 from msq.client.foreign import is_ray_dataset
 from msq.client.handle import Handle, started
 from msq.client.job import Job, Progress, Queue, in_background
+from msq.client.parameters import plain_parameter
 from msq.client.registry import Registry
 from msq.client.result import Result
 from msq.client.result_rows import Rows
@@ -167,7 +168,8 @@ class Connection:
         """Check the script now, and run each statement as its result is asked for."""
         with explained():
             steps = self._steps(split_script(text), context or {})
-            values = [] if parameters is None else list(parameters)
+            given = enumerate(() if parameters is None else parameters, 1)
+            values = [plain_parameter(number, value) for number, value in given]
             wanted = sum(statement.parameter_count for statement, _ in steps)
             if wanted != len(values):
                 message = f"The SQL has {wanted} ? parameters, and {len(values)} values were given."

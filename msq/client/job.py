@@ -80,9 +80,9 @@ class Job:
             self.wait(future)
         except BaseException as interruption:
             if not future.done():
-                self.progress()
                 engine.cancel(request.id)
-            if future.exception() is not None:
+            if (fault := future.exception()) is not None:
+                self._stages = fault.stages if isinstance(fault, Error) else self._stages
                 raise
             if not isinstance(interruption, Error):
                 interruption.add_note("The statement had already finished.")

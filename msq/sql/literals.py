@@ -5,14 +5,11 @@ from __future__ import annotations
 import datetime as dt
 import decimal
 import math
-import numbers
 import re
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
-import numpy as np
 from sqlglot import exp
 
 from msq.functions import call, cast
@@ -21,7 +18,7 @@ from msq.session import Session
 from msq.sql.mistakes import Mistake
 from msq.sql.trees import Node, unbracketed
 from segments.calendar.civil import DAY, HOUR, MINUTE, SECOND
-from segments.errors import Error, suggestion
+from segments.errors import suggestion
 from segments.types import (
     BIGINT,
     BOOLEAN,
@@ -149,33 +146,19 @@ def parameter(node: Node, session: Session) -> Expr:
     return _constant(session.parameters[position], session)
 
 
-def _is_missing_in_pandas(value: object) -> bool:
-    pandas = sys.modules.get("pandas")  # Whoever has such a value has imported it.
-    return any(value is getattr(pandas, name, None) for name in ("NA", "NaT"))
-
-
 def _constant(value: object, session: Session) -> Expr:
+    """The client has checked the value, and made it one of these types."""
     match value:
         case Literal():
             return value
-        case _ if value is None or _is_missing_in_pandas(value):
-            return Literal(None, NULL)
-        case np.datetime64():  # A cast makes NULL of "NaT".
-            return cast(Literal(str(value.astype("datetime64[us]")), VARCHAR), TIMESTAMP, session)
-        case np.ndarray():
-            return _constant(list(value) if value.ndim else value[()], session)
-        case bool() | np.bool_():
-            return Literal(bool(value), BOOLEAN)
-        case numbers.Integral() if int(value) in _BIGINTS:
-            return Literal(int(value), BIGINT)
-        case numbers.Integral():
-            raise Error("InvalidInput", "This parameter is too large for BIGINT.")
-        case numbers.Real() | Decimal():
-            return Literal(float(value), DOUBLE)
-        case str() if value.encode(errors="ignore").decode() == value:
-            return Literal(str(value), VARCHAR)
+        case bool():
+            return Literal(value, BOOLEAN)
+        case int():
+            return Literal(value, BIGINT)
+        case float():
+            return Literal(value, DOUBLE)
         case str():
-            raise Error("InvalidInput", "This parameter holds a lone surrogate, which is not text.")
+            return Literal(value, VARCHAR)
         case dt.datetime() if value.utcoffset() is not None:
             since = value - dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
             return Literal(since // dt.timedelta(microseconds=1), TIMESTAMP)
@@ -183,10 +166,7 @@ def _constant(value: object, session: Session) -> Expr:
             return cast(Literal(value.isoformat(), VARCHAR), TIMESTAMP, session)
         case dt.date():
             return Literal((value - dt.date(1970, 1, 1)).days, DATE)
-        case list() | tuple():
+        case list():
             return call("ARRAY", [_constant(item, session) for item in value], session)
-    raise Error(
-        "InvalidInput",
-        f"A parameter cannot be a {type(value).__name__}. Pass None, a bool, a number, a str, a "
-        "date, a datetime or a list.",
-    )
+    assert value is None
+    return Literal(None, NULL)

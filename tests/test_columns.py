@@ -23,7 +23,9 @@ def random_value(rng, kind, longest, nulls):
 
 
 @pytest.mark.parametrize(
-    "kind", [VARCHAR, array_of(VARCHAR), array_of(BIGINT), array_of(array_of(VARCHAR))], ids=str
+    "kind",
+    [BIGINT, VARCHAR, array_of(VARCHAR), array_of(BIGINT), array_of(array_of(VARCHAR))],
+    ids=str,
 )
 @pytest.mark.parametrize("nulls", [0, 0.2])
 def test_take(kind, nulls):
@@ -37,6 +39,20 @@ def test_take(kind, nulls):
         assert found.equals(column.take(pa.array(rows, mask=rows < 0)))
         rows = rows[rows >= 0].astype(np.uint32)
         assert columns.take(column, rows).equals(column.take(rows))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_coded_pieces_are_joined_and_taken_by_value(seed):
+    rng, pieces = random.Random(seed), []
+    for _ in range(9):
+        nulls = rng.choice([0, 0.3, 1])
+        values = [random_value(rng, VARCHAR, 2, nulls) for _ in range(rng.choice([2, 300]))]
+        coded = columns.from_values(values, VARCHAR).dictionary_encode()
+        pieces += [coded[1:70], coded[70:]]
+    whole, expected = columns.concat(pieces), [v for piece in pieces for v in piece.to_pylist()]
+    assert whole.to_pylist() == expected
+    rows = np.array(rng.choices(range(len(expected) - 3), k=200))
+    assert columns.take(whole[3:], rows).to_pylist() == [expected[3 + row] for row in rows]
 
 
 def test_a_constant_text_needs_no_kernel(tmp_path):

@@ -81,6 +81,28 @@ def test_each_chunk_gets_its_own_number_of_segments(db):
     assert segment_rows(db) == [[3], [1200, 1200], [1400], [867, 866, 867]]
 
 
+def test_a_load_writes_the_same_bytes_each_time(db, tmp_path):
+    select = ", ".join(
+        f"CAST(MOD(n * 31, {7**power}) AS VARCHAR) AS c{power}" for power in range(8)
+    )
+    for table in "ab":
+        db.sql(series(140_000, select, "PARTITIONED BY ALL CLUSTERED BY c1", table))
+    first, second = tmp_path.rglob("*.seg")
+    assert first.read_bytes() == second.read_bytes()
+
+
+def test_many_small_segments_each_have_their_own_bounds(db):
+    select = """MILLIS_TO_TIMESTAMP(MOD(n, 150) * 3600000) AS __time, MOD(n, 150) AS h,
+        CASE WHEN MOD(n, 3) > 0 AND n > 500 THEN MOD(n, 150) + n / 1e5 END AS d,
+        CONCAT(LPAD(CAST(MOD(n, 150) AS VARCHAR), 3, '0'), MOD(n, 7)) AS few,
+        CONCAT(LPAD(CAST(MOD(n, 150) AS VARCHAR), 3, '0'), n) AS many"""
+    db.sql(series(6000, select, "PARTITIONED BY HOUR CLUSTERED BY few"))
+    assert segment_rows(db) == [[40]] * 150
+    for test in ("h = 77", "d >= 77 AND d < 78 OR h = 77", "few LIKE '077%'", "many LIKE '077%'"):
+        result = db.sql(f"SELECT COUNT(*) FROM t WHERE {test}")
+        assert (result.to_arrow()[0].to_pylist(), result.report.segments_read) == ([40], 1)
+
+
 def test_wide_rows_are_capped_by_bytes(db, monkeypatch):
     monkeypatch.setattr(load_stages, "_MAX_SEGMENT_COLUMN_BYTES", 100_000)
     db.sql(series(1000, "n, CONCAT(n, REPEAT('x', 280)) AS text", "PARTITIONED BY ALL"))

@@ -117,6 +117,10 @@ ODD_SHAPES = {
     "even blocks": (BOOLEAN, lambda: [True] * 9000 + [None] * 17_000 + [False, True] * PAGE_ROWS),
     "empty texts": (VARCHAR, lambda: [""] * LONG),
     "one huge text": (VARCHAR, lambda: [*map(str, range(99)), "é" * 3_000_000, "", None, "z"]),
+    "long texts among NULLs": (
+        VARCHAR,
+        lambda: [f"{n:x>100000}" if n % 50_000 == 9000 else None for n in range(LONG)],
+    ),
     "empty lists": (array_of(BIGINT), lambda: [[], None] * 9000),
     "lists of NULLs": (MULTI_VALUE, lambda: [[None], [], [None, None]] * 9000),
     "one huge list": (MULTI_VALUE, lambda: [[], ["a", "b", ""] * PAGE_ROWS, None] + [["c"]] * 99),

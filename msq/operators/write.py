@@ -123,10 +123,11 @@ def write_segments(
                 writers[segment].place(column, segment)
         for writer in writers:
             writer.finish()
-    chunks = zip(plan.chunks.tolist(), sink.grain.ends(plan.chunks).tolist(), strict=True)
+    starts, ends = plan.chunks.tolist(), sink.grain.ends(plan.chunks).tolist()
+    described = zip(paths, writers, starts, ends, plan.key_ranges, strict=True)
     return [
-        SegmentFile(path, writer.size, writer.rows, *chunk, writer.stats, *keys)
-        for path, writer, chunk, keys in zip(paths, writers, chunks, plan.key_ranges, strict=True)
+        SegmentFile(path, writer.size, writer.rows, start, end, writer.stats, *keys)
+        for path, writer, start, end, keys in described
     ]
 
 
@@ -176,7 +177,7 @@ def _plan_segments(work: WriteSegments, keys: Mapping[Column, pa.Array]) -> _Pla
     order = sort_order([keys[key] for key in (CHUNK, *cut_keys)], rows)
     chunks = cols.numbers(keys[CHUNK])[order]
     spans = Spans.of(_segment_rows(chunks, work.segments))
-    key_ranges = _key_ranges(sink, keys, order[spans.ends - (0, 1)])
+    key_ranges = _key_ranges(sink, keys, order[spans.first_and_last])
     if not continues:
         segments = cols.from_numbers(np.repeat(spans.segments, spans.lengths), pa.int64())
         within = (cols.take(keys[key], order) for key in sink.sort_keys)
@@ -195,11 +196,11 @@ def _segment_rows(chunks: Vector, counts: Sequence[int]) -> Iterator[int]:
 def _key_ranges(
     sink: SegmentSink, keys: Mapping[Column, pa.Array], ends: Vector
 ) -> list[_KeyRange]:
-    """The ids of the leading keys that the log can hold, and their values in two rows of each."""
+    """The ids of the leading keys that the log can hold, and each segment's first and last."""
     stored = dict(sink.columns)
     logged = [*takewhile(lambda k: k in stored and k.type.element is None, sink.cluster_keys)]
     ids = tuple(stored[key].id for key in logged)
-    columns = [cols.to_values(cols.take(keys[key], ends.ravel())) for key in logged]
+    columns = [cols.to_values(cols.take(keys[key], ends)) for key in logged]
     rows = [tuple(takewhile(_is_short, row)) for row in zip(*columns, strict=True)]
     rows = rows or [()] * ends.size
     return [

@@ -49,6 +49,12 @@ class Spans:
         lengths: Vector = self.ends[:, 1] - self.ends[:, 0]
         return lengths
 
+    @property
+    def first_and_last(self) -> Vector:
+        """The first and the last place of each, in turn."""
+        places: Vector = (self.ends - np.array([0, 1])).ravel()
+        return places
+
     def at(self, ends: Vector) -> Spans:
         """The same segments, elsewhere."""
         return Spans(list(zip(self.segments, *ends.T.tolist(), strict=True)))

@@ -47,15 +47,19 @@ def bound_blocks(
 
 
 def dictionary_bounds(dictionaries: Dictionaries) -> Bounds:
-    ends = cols.take(dictionaries.values, (dictionaries.spans.ends - (0, 1)).ravel()).to_pylist()
+    ends = cols.take(dictionaries.values, dictionaries.spans.first_and_last).to_pylist()
     return {
         at: _short(low, high)
         for at, low, high in zip(dictionaries.spans.segments, ends[::2], ends[1::2], strict=True)
     }
 
 
-def number_bounds(sql_type: SqlType, stored: Mapping[int, fmt.Integers | fmt.Floats]) -> Bounds:
-    """Of segments that were encoded together, and so alike."""
+def number_bounds(sql_type: SqlType, encoded: Mapping[int, fmt.Encoded]) -> Bounds:
+    """Of the segments that hold numbers, which were encoded together, and so alike."""
+    numeric = (fmt.Integers, fmt.Floats)
+    stored = {at: each.values for at, each in encoded.items() if isinstance(each.values, numeric)}
+    if not stored:
+        return {}
     first = next(iter(stored.values()))
     each = [(s.integers if isinstance(s, fmt.Floats) else s).frames for s in stored.values()]
     frames = np.frombuffer(b"".join(each), np.int64).reshape(-1, 3)

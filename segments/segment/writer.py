@@ -51,7 +51,7 @@ class SegmentWriter(Output):
 def encode(column_id: int, sql_type: SqlType, column: pa.Array, spans: Spans) -> EncodedColumn:
     encoder = _IndexingEncoder(sql_type, column, spans)
     encoded = encoder.column(sql_type, column, spans)
-    bounds, distinct = encoder.bounds, encoder.distinct
+    bounds, distinct = encoder.bounds or number_bounds(sql_type, encoded), encoder.distinct
     stats = {
         at: ColumnStats(sql_type, *bounds.get(at, _UNKNOWN), nulls, distinct.get(at))
         for at, nulls in zip(spans.segments, _nulls(sql_type, column, spans).tolist(), strict=True)
@@ -74,7 +74,6 @@ class _IndexingEncoder(Encoder):
         super().__init__()
         self.bounds: Bounds = {}
         self.distinct: dict[int, int] = {}
-        self._type = sql_type
         self._indexed = sql_type in (VARCHAR, MULTI_VALUE)
         self._owners: Vector | None = None  # The row of each element of a multi-value string.
         if sql_type == MULTI_VALUE:
@@ -84,14 +83,6 @@ class _IndexingEncoder(Encoder):
     def _compressor(self, raw: memoryview, worthwhile: float) -> Callable[[Bytes], Bytes] | None:
         trial = raw[len(raw) // 2 :][:_LZ4_TRIAL_BYTES]
         return _compressed if len(_compressed(trial)) < worthwhile * len(trial) else None
-
-    def _values(
-        self, sql_type: SqlType, column: pa.Array, valid: Vector | None, spans: Spans
-    ) -> Mapping[int, fmt.Values]:
-        values = super()._values(sql_type, column, valid, spans)
-        if sql_type == self._type and cols.is_fixed_width(column):
-            self.bounds = number_bounds(sql_type, values)
-        return values
 
     def _text_column(
         self, column: pa.Array, valid: Vector | None, spans: Spans

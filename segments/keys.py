@@ -19,6 +19,7 @@ _GREATEST = 2**63 - 1
 _MAX_SPACE = 1 << 62
 _MAX_DIGIT_SPAN = 1 << 31
 _MAX_SET_BITS = 1 << 28
+_SAMPLE_ROWS = 64
 _FEW_ROWS = 1 << 14
 _MANY_GROUPS_SHARE = 16
 _NO_KEYS = np.empty(0, np.int64)
@@ -41,8 +42,8 @@ def group_rows(columns: Sequence[pa.Array], rows: int) -> Groups:
     """Rows with equal values, NULL included, share a group."""
     if not columns:
         return Groups(np.zeros(rows, np.int32), np.zeros(min(rows, 1), np.int64))
-    leading = _leading(columns) if len(columns) > 1 and rows > _FEW_ROWS else columns
-    rest = [column for column in columns if not any(column is each for each in leading)]
+    is_large = len(columns) > 1 and rows > _FEW_ROWS
+    leading, rest = _split(columns) if is_large else (columns, ())
     groups = KeyIndex(leading, rows).groups
     if not rest or groups.count == rows:
         return groups
@@ -51,15 +52,36 @@ def group_rows(columns: Sequence[pa.Array], rows: int) -> Groups:
     return _refined(groups, rest)
 
 
-def _leading(columns: Sequence[pa.Array]) -> Sequence[pa.Array]:
-    """The keys to group by first: a wide number, or else all that are cheap to number."""
+def _split(columns: Sequence[pa.Array]) -> tuple[Sequence[pa.Array], Sequence[pa.Array]]:
+    """The keys to group by first, and the rest: a wide number, or else all but plain text."""
     if any(isinstance(column, pa.LargeListArray) for column in columns):
-        return columns
-    for column in filter(cols.is_fixed_width, columns):
-        sample = cols.numbers(column)[:: len(column) // 64]
-        if sample.dtype.kind == "f" or int(sample.max()) - int(sample.min()) >= _MAX_DIGIT_SPAN:
-            return [column]
-    return [column for column in columns if not cols.is_text(column)] or columns[:1]
+        return columns, ()
+    for at, column in enumerate(columns):
+        if not cols.is_fixed_width(column):
+            continue
+        sample = np.unique(cols.numbers(column)[:: len(column) // _SAMPLE_ROWS])
+        if sample.dtype.kind == "f" or int(sample[-1]) - int(sample[0]) >= _MAX_DIGIT_SPAN:
+            rest = [*columns[:at], *columns[at + 1 :]]
+            return [_salted(column, rest) if 2 * len(sample) > _SAMPLE_ROWS else column], rest
+    texts = [column for column in columns if cols.is_text(column)]
+    others = [column for column in columns if not cols.is_text(column)]
+    return (others, texts) if others else (texts[:1], texts[1:])
+
+
+def _salted(column: pa.Array, others: Sequence[pa.Array]) -> pa.Array:
+    """The numbers plus a hash of the others. Rows that agree in those and in this agree in all."""
+    salts = [
+        cols.from_numbers(_digit_of(other)[1], pa.int32(), cols.validity(other))
+        if cols.is_dictionary(other)
+        else other
+        for other in others
+        if not cols.is_text(other)
+    ]
+    if not salts:
+        return column
+    sums = hash_rows(salts, len(column)).view(np.int64)
+    sums += integers_of(column)
+    return cols.from_numbers(sums, pa.int64(), cols.validity(column))
 
 
 def _refined(groups: Groups, columns: Sequence[pa.Array]) -> Groups:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from msq.functions.frames import Compute, Frame, Step
 from msq.functions.operands import both
 from segments import columns
+from segments.batch import BATCH_ROWS
 from segments.errors import Error
 
 _MIN_REPEATS = 4
@@ -41,7 +42,9 @@ class PerDistinct:
             self._rows_seen, self._answers, self._raised = 0, None, False
         self._rows_seen += len(column)
         # A large dictionary is worth the work only once its values are known to repeat.
-        if not 0 < len(dictionary) < self._rows_seen or self._raised:
+        # Full batches come from a scan that drops few rows, so more of them will follow.
+        expected = self._rows_seen * (_MIN_REPEATS if len(column) >= BATCH_ROWS // 2 else 1)
+        if not 0 < len(dictionary) < expected or self._raised:
             return self._answers
         try:
             if self._answers is None:

@@ -100,3 +100,15 @@ def test_many_groups_are_finished_a_few_buckets_at_a_time(pair, monkeypatch):
     monkeypatch.setattr("msq.operators.aggregate._CACHED_ROWS", 1000)
     sql = "SELECT even, word, COUNT(*), MIN(label) FROM t GROUP BY 1, 2"
     pair.check(sql, [{"rowsPerTask": 30_000}])
+
+
+@pytest.mark.parametrize("rest", ["FROM t", ", COUNT(*), MAX(id) FROM t", "FROM t WHERE id < 900"])
+def test_first_and_last_time(pair, rest):
+    listed = ", ".join(
+        f"CAST(EXTRACT(EPOCH FROM {end}(__time)) AS BIGINT)" for end in ("MIN", "MAX")
+    )
+    pair.check(f"SELECT {listed} {rest}", [{}])
+
+
+def test_a_tables_first_and_last_time_are_read_from_its_log(pair):
+    assert pair.db.sql("SELECT MIN(__time), MAX(__time) FROM t").report.segments_read == 0

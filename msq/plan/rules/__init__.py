@@ -18,6 +18,7 @@ from msq.plan.rules.limits import push_limits
 from msq.plan.rules.predicates import terms_of
 from msq.plan.rules.sharing import distinct_nodes, inline_single_uses
 from msq.plan.rules.subcolumns import read_subcolumns
+from msq.plan.rules.time_boundary import read_time_boundary
 from msq.session import Session
 
 
@@ -38,6 +39,8 @@ def optimize(plan: Plan, session: Session) -> Plan:
         # Pruning first clears unused joins and computed columns out of the way.
         plan = reorder_joins(prune_columns(plan), session)
     plan = prune_columns(plan)
+    if Aggregate in kinds and (bounded := read_time_boundary(plan)) is not plan:
+        plan = prune_columns(bounded)
     if Join in kinds and Aggregate in kinds:
         plan = group_before_joins(plan, session)
     return plan

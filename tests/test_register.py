@@ -95,6 +95,12 @@ def test_a_name_that_is_also_stored_must_be_qualified(db):
         db.unregister("t")
 
 
+@pytest.mark.parametrize("sql", ["DELETE FROM t WHERE id = 1", "SELECT * FROM TABLE(APPEND('t'))"])
+def test_it_is_no_stored_table(db, sql):
+    db.register("t", SMALL)
+    assert "is registered data" in fails(db, sql).message
+
+
 def test_a_statement_reads_the_data_as_it_was_registered(db):
     frame = pd.DataFrame({"n": [1, 2]})
     db.register("frame", frame)

@@ -119,6 +119,8 @@ class Context:
 
     def existing(self, table: str, place: Place) -> Snapshot:
         snapshot = self.snapshot(table)
+        if snapshot is None and table in self.session.environment.registered:
+            raise Mistake(place, f'"{table}" is registered data, but this needs a stored table.')
         if snapshot is None:
             raise Mistake(place, self.session.warehouse.no_such_table(table).message)
         return snapshot

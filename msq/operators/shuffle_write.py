@@ -37,7 +37,7 @@ from segments.segment_list import KEY_TYPES
 from segments.sorting import order_by_code
 
 _GATHERED_RUN_ROWS = BATCH_ROWS * 3 // 4  # A batch of about the usual size needs no copying.
-_SORTED_RUN_ROWS = BATCH_ROWS * 5 // 2  # Every partition pays for its slice of every run.
+_SORTED_RUN_ROWS = BATCH_ROWS * 5  # Every partition pays for its slice of every run.
 _FEW_RUNS = 48
 
 

@@ -1,11 +1,18 @@
-"""The main job: TPC-H lineitem from Parquet into a partitioned, clustered table, beside peers."""
+"""The main job: Parquet into a partitioned, clustered table, beside peers.
+
+--cases and --peers take names with commas between them; a part of a case's name will do.
+"""
 
 import logging
 import shutil
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from harness import (
     agree,
@@ -21,104 +28,154 @@ from harness import (
     timed,
     tpch,
 )
+from joins import GIGABYTE, peak_memory
+from load_data import timed_lineitem, wide
 
 BLOCK_ROWS = [1_000_000, 3_000_000, 6_100_000]  # For ClickHouse to choose the best of.
+CLICKHOUSE_CHUNKS = {"YEAR": "toYear", "MONTH": "toYYYYMM", "HOUR": "toStartOfHour"}
 HOT_KEY = "CASE WHEN l_orderkey % 2 = 0 THEN 0 ELSE l_partkey END AS l_hot"
 TOTALS = """
     SELECT l_returnflag, count(*), sum(l_orderkey), sum(CAST(l_extendedprice AS DOUBLE)),
            sum(length(l_comment))
     FROM {} GROUP BY l_returnflag ORDER BY l_returnflag
 """
+WIDE_TOTALS = "SELECT count(*), sum(c0), count(c2), sum(c7), sum(length(c98)) FROM {}"
+DIMENSIONS = "l_shipdate, l_shipmode, l_returnflag, l_linestatus, l_discount, l_tax"
+METRICS = """count(*) AS line_count, sum(l_quantity) AS quantity, sum(l_extendedprice) AS price,
+    max(l_orderkey) AS last_order"""
+ROLLUP_TOTALS = """
+    SELECT count(*), sum(line_count), sum(CAST(price AS DOUBLE)), sum(last_order) FROM {}
+"""
+
+
+def lineitem(scale):
+    return tpch(scale) / "lineitem.parquet"
 
 
 @dataclass(frozen=True)
-class Layout:
+class Case:
     name: str
     keys: str
-    by_year: bool = True
+    grain: str = "YEAR"
+    file: Callable = lineitem
+    time: str = "l_shipdate"
+    columns: str = "*"
+    grouping: str = ""
+    totals: str = TOTALS
 
-    @property
-    def columns(self):
-        return f"*, {HOT_KEY}" if "l_hot" in self.keys else "*"
 
-
-LAYOUTS = [
-    Layout("few-valued string", "l_shipmode, l_partkey"),
-    Layout("many-valued string", "l_comment, l_orderkey"),
-    Layout("integer", "l_partkey, l_suppkey"),
-    Layout("skewed", "l_hot, l_suppkey"),
-    Layout("one chunk", "l_shipmode, l_partkey", by_year=False),
+CASES = [
+    Case("few-valued string", "l_shipmode, l_partkey"),
+    Case("many-valued string", "l_comment, l_orderkey"),
+    Case("integer", "l_partkey, l_suppkey"),
+    Case("skewed", "l_hot, l_suppkey", columns=f"*, {HOT_KEY}"),
+    Case("one chunk", "l_shipmode, l_partkey", "ALL"),
+    Case("100 columns", "c3, c10", "MONTH", wide, "ts", totals=WIDE_TOTALS),
+    Case(
+        "rollup",
+        "l_shipmode, l_returnflag",
+        columns=f"{DIMENSIONS}, {METRICS}",
+        grouping=f"GROUP BY {DIMENSIONS}",
+        totals=ROLLUP_TOTALS,
+    ),
+    Case("hourly chunks", "l_shipmode, l_partkey", "HOUR", timed_lineitem, "ts"),
 ]
+GROWTH, COLD_START = "ten times the rows", "cold start"
 
 
-def msq_statement(source, layout):
+@dataclass(frozen=True)
+class Loader:
+    """One engine's way to do one case."""
+
+    clear: Callable
+    load: Callable
+    size: Callable
+    totals: Callable
+
+    def seconds(self, repeat):
+        return [timed(self.load, 1, self.clear, warm=False)[0] for _ in range(repeat)]
+
+
+def msq_statement(case, path):
     return f"""
-        REPLACE INTO lineitem OVERWRITE ALL
-        SELECT CAST(l_shipdate AS TIMESTAMP) AS __time, {layout.columns} FROM {source}
-        PARTITIONED BY {"YEAR" if layout.by_year else "ALL"} CLUSTERED BY {layout.keys}
+        REPLACE INTO loaded OVERWRITE ALL
+        SELECT CAST({case.time} AS TIMESTAMP) AS __time, {case.columns}
+        FROM {parquet(path)} {case.grouping} PARTITIONED BY {case.grain} CLUSTERED BY {case.keys}
     """
 
 
-def load_msq(db, source, layout, repeat):
-    """Seconds, bytes and totals, as every loader gives them."""
+def msq_loader(db, case, path, **context):
+    def size():
+        return msq_rows(db, "SELECT SUM(size) FROM sys.segments")[0][0]
 
     def clear():
-        db.sql("DROP TABLE IF EXISTS lineitem")
-        if made:
-            db.sql("VACUUM lineitem RETAIN 0 HOURS")
+        if size():
+            db.sql("DROP TABLE loaded; VACUUM loaded RETAIN 0 HOURS")
 
-    made = []
-    seconds, _ = timed(lambda: made.append(db.sql(msq_statement(source, layout))), repeat, clear)
-    [(size,)] = msq_rows(db, "SELECT SUM(size) FROM sys.segments WHERE datasource = 'lineitem'")
-    return seconds, size, msq_rows(db, TOTALS.format("lineitem"))
+    context["finalizeAggregations"] = not case.grouping
+    return Loader(
+        clear,
+        lambda: db.sql(msq_statement(case, path), context=context),
+        size,
+        lambda: msq_rows(db, case.totals.format("loaded")),
+    )
 
 
-def load_clickhouse(session, source, layout, repeat):
-    query = f"SELECT {layout.columns} FROM {source}"
-    partition = "PARTITION BY toYear(l_shipdate)" if layout.by_year else ""
+def clickhouse_loader(session, case, path, block_rows):
+    """It does not sync its files. Columns are nullable only if the file holds a NULL in them."""
+    query = f"SELECT {case.columns} FROM file('{path}') {case.grouping}"
+    chunk = CLICKHOUSE_CHUNKS.get(case.grain)
+    partition = f"PARTITION BY {chunk}({case.time})" if chunk else ""
+    if case.grain == "HOUR":  # Each block would make a part for every hour.
+        block_rows = 1 << 40
+    session.query(
+        "SET schema_inference_make_columns_nullable = 'auto', max_partitions_per_insert_block = 0"
+    )
 
     def create():
-        session.query("DROP TABLE IF EXISTS lineitem SYNC")
+        session.query("DROP TABLE IF EXISTS loaded SYNC")
         session.query(
-            f"CREATE TABLE lineitem ENGINE = MergeTree {partition} ORDER BY ({layout.keys}) "
-            f"EMPTY AS {query} SETTINGS schema_inference_make_columns_nullable = 0"
+            f"CREATE TABLE loaded ENGINE = MergeTree {partition} ORDER BY ({case.keys}) "
+            f"EMPTY AS {query}"
         )
 
-    def load(block_rows):
+    def load():
         session.query(
-            f"INSERT INTO lineitem {query} SETTINGS schema_inference_make_columns_nullable = 0, "
-            f"min_insert_block_size_rows = {block_rows}, min_insert_block_size_bytes = 0"
+            f"INSERT INTO loaded {query} "
+            f"SETTINGS min_insert_block_size_rows = {block_rows}, min_insert_block_size_bytes = 0"
         )
-        session.query("OPTIMIZE TABLE lineitem FINAL SETTINGS optimize_skip_merged_partitions = 1")
-
-    trials = {rows: timed(lambda r=rows: load(r), 1, create, False)[0] for rows in BLOCK_ROWS}
-    best = min(trials, key=trials.get)
-    seconds, _ = timed(lambda: load(best), repeat, create, warm=False)
+        session.query("OPTIMIZE TABLE loaded FINAL SETTINGS optimize_skip_merged_partitions = 1")
 
     def rows(sql):
         return [tuple(row.values()) for row in session.query(sql, "ArrowTable").to_pylist()]
 
-    [(size,)] = rows(
-        "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = 'lineitem'"
+    size = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = 'loaded'"
+    return Loader(
+        create, load, lambda: rows(size)[0][0], lambda: rows(case.totals.format("loaded"))
     )
-    return seconds, size, rows(TOTALS.format("lineitem"))
 
 
-def load_duckdb(connection, source, layout, repeat):
-    order = f"year(l_shipdate), {layout.keys}" if layout.by_year else layout.keys
-    create = f"CREATE TABLE lineitem AS SELECT {layout.columns} FROM {source} ORDER BY {order}"
-    seconds, _ = timed(
-        lambda: connection.execute(f"{create}; CHECKPOINT"),
-        repeat,
-        lambda: connection.execute("DROP TABLE IF EXISTS lineitem; CHECKPOINT"),
-        warm=False,
+def best_block_rows(session, path):
+    return min(
+        BLOCK_ROWS, key=lambda rows: clickhouse_loader(session, CASES[0], path, rows).seconds(1)
     )
-    used = connection.sql("SELECT used_blocks * block_size FROM pragma_database_size()")
-    return seconds, used.fetchall()[0][0], connection.sql(TOTALS.format("lineitem")).fetchall()
 
 
-def load_ray_data(path, folder, layout, reader):
-    """One run, on the Ray that msq started. It is too far behind to need more."""
+def duckdb_loader(connection, case, path):
+    """It has no partitions, so the chunk is the first sort key."""
+    chunk = "" if case.grain == "ALL" else f"date_trunc('{case.grain}', {case.time}), "
+    query = f"SELECT {case.columns} FROM '{path}' {case.grouping} ORDER BY {chunk}{case.keys}"
+    size = "SELECT used_blocks * block_size FROM pragma_database_size()"
+    return Loader(
+        lambda: connection.execute("DROP TABLE IF EXISTS loaded; CHECKPOINT"),
+        lambda: connection.execute(f"CREATE TABLE loaded AS {query}; CHECKPOINT"),
+        lambda: connection.sql(size).fetchall()[0][0],
+        lambda: connection.sql(case.totals.format("loaded")).fetchall(),
+    )
+
+
+def ray_data_loader(folder, reader, case, path):
+    """On the Ray that msq started. It is too far behind to need more than the first case."""
     import pyarrow as pa
     import pyarrow.compute as pc
     import ray.data
@@ -130,73 +187,104 @@ def load_ray_data(path, folder, layout, reader):
         plain = [
             f.with_type(pa.string()) if f.type == pa.string_view() else f for f in table.schema
         ]
-        table = table.cast(pa.schema(plain))
-        if "l_hot" in layout.keys:
-            is_even = pc.equal(pc.bit_wise_and(table["l_orderkey"], 1), 0)
-            table = table.append_column("l_hot", pc.if_else(is_even, 0, table["l_partkey"]))
-        return table.append_column("year", pc.year(table["l_shipdate"]))
+        return table.cast(pa.schema(plain)).append_column("year", pc.year(table[case.time]))
 
     def load():
         rows = ray.data.read_parquet(str(path)).map_batches(
             prepare, batch_format="pyarrow", batch_size=None
         )
-        rows.sort(["year"] * layout.by_year + layout.keys.split(", ")).write_parquet(str(folder))
+        rows.sort(["year", *case.keys.split(", ")]).write_parquet(str(folder))
 
-    seconds, _ = timed(load, 1, lambda: shutil.rmtree(folder, ignore_errors=True), warm=False)
-    totals = reader.sql(TOTALS.format(f"'{folder}/*.parquet'")).fetchall()
-    return seconds, folder_bytes(folder), totals
+    return Loader(
+        lambda: shutil.rmtree(folder, ignore_errors=True),
+        load,
+        lambda: folder_bytes(folder),
+        lambda: reader.sql(case.totals.format(f"'{folder}/*.parquet'")).fetchall(),
+    )
+
+
+def compare(case, mine, others, columns, repeat):
+    """Each peer runs once, and the fastest as often as msq."""
+    runs = {"msq": mine.seconds(repeat)} | {peer: each.seconds(1) for peer, each in others.items()}
+    fastest = min(others, key=runs.get, default="msq")
+    runs[fastest] += others[fastest].seconds(repeat - 1) if others else []
+    seconds = {name: statistics.median(each) for name, each in runs.items()}
+    sizes = {"msq": mine.size()} | {peer: each.size() for peer, each in others.items()}
+    for peer, loader in others.items():
+        agree(f"{case.name}, {peer}", mine.totals(), loader.totals())
+    for loader in (mine, *others.values()):
+        loader.clear()
+    cells = {name: f"{seconds[name]:.2f} s, {sizes[name] / 1e6:.0f} MB" for name in runs}
+    show(
+        case.name,
+        *(cells.get(name, "") for name in columns),
+        f"{min(map(seconds.get, others)) / seconds['msq']:.2f}x" if others else "",
+        f"{sizes['msq'] / sizes['ClickHouse']:.2f}x" if "ClickHouse" in sizes else "",
+    )
+
+
+def beside_peers(db, folder, cases, chosen):
+    names = ["msq", *filter(None, chosen.peers.split(","))]
+    with ExitStack() as opened:
+        duckdb = opened.enter_context(duckdb_in(folder))
+        peers = {
+            "DuckDB": partial(duckdb_loader, duckdb),
+            "Ray Data": partial(ray_data_loader, folder / "ray-data", duckdb),
+        }
+        if "ClickHouse" in names:
+            session = opened.enter_context(clickhouse_in(folder))
+            rows = chosen.block_rows or best_block_rows(session, lineitem(chosen.scale))
+            peers["ClickHouse"] = partial(clickhouse_loader, session, block_rows=rows)
+        show("Case", *names, "Speed against the fastest", "Bytes against ClickHouse", header=True)
+        for case in cases:
+            path = case.file(chosen.scale)
+            wanted = [name for name in names[1:] if name != "Ray Data" or case == CASES[0]]
+            others = {name: peers[name](case, path) for name in wanted}
+            compare(case, msq_loader(db, case, path), others, names, chosen.repeat)
+    print()
+
+
+def growth(folder, chosen):
+    """The first case at half the scale and at five times it, on new workers."""
+    show("Rows", "Seconds", "Against the first", "Peak of a worker, GB", header=True)
+    seconds = []
+    with msq_in(folder, chosen.ray) as db:
+        for scale in (chosen.scale / 2, chosen.scale * 5):
+            loader = msq_loader(db, CASES[0], lineitem(scale), memoryLimit=GIGABYTE)
+            if not seconds:
+                loader.load()
+            with peak_memory() as peaks:
+                seconds.append(statistics.median(loader.seconds(1 if seconds else chosen.repeat)))
+            rows = sum(row[1] for row in loader.totals())
+            show(f"{rows:,}", seconds[-1], seconds[-1] / seconds[0], peaks["worker"] / GIGABYTE)
+    print()
 
 
 def cold_start(folder, path, ray):
     """A new process that loads once and exits."""
-    command = [sys.executable, "-m", "msq", "sql", msq_statement(parquet(path), LAYOUTS[0])]
+    command = [sys.executable, "-m", "msq", "sql", msq_statement(CASES[0], path)]
     started = time.perf_counter()
     subprocess.run([*command, "--warehouse", folder, "--ray", ray], check=True, capture_output=True)
     return time.perf_counter() - started
 
 
 def main():
-    chosen = options(__doc__, scale=2.0, peers="ClickHouse,DuckDB,Ray Data", only="")
-    path, peers = (
-        tpch(chosen.scale) / "lineitem.parquet",
-        list(filter(None, chosen.peers.split(","))),
-    )
+    chosen = options(__doc__, scale=2.0, peers="ClickHouse,DuckDB,Ray Data", cases="", block_rows=0)
+
+    def is_wanted(name):
+        return any(part in name for part in chosen.cases.split(","))
+
     with scratch() as folder:
-        with (
-            msq_in(folder, chosen.ray) as db,
-            clickhouse_in(folder) as clickhouse,
-            duckdb_in(folder) as duckdb,
-        ):
-            loaders = {
-                "ClickHouse": lambda lay: load_clickhouse(
-                    clickhouse, f"file('{path}')", lay, chosen.repeat
-                ),
-                "DuckDB": lambda lay: load_duckdb(duckdb, f"'{path}'", lay, chosen.repeat),
-                "Ray Data": lambda lay: load_ray_data(path, folder / "ray-data", lay, duckdb),
-            }
-            show(
-                "Keys",
-                "msq",
-                *peers,
-                "Speed against the fastest",
-                "Bytes against ClickHouse",
-                header=True,
-            )
-            for layout in (layout for layout in LAYOUTS if chosen.only in layout.name):
-                mine = load_msq(db, parquet(path), layout, chosen.repeat)
-                others = {peer: loaders[peer](layout) for peer in peers}
-                for peer, (_, _, totals) in others.items():
-                    agree(f"{layout.name}, {peer}", mine[2], totals)
-                cells = [
-                    f"{s:.2f} s, {size / 1e6:.0f} MB" for s, size, _ in (mine, *others.values())
-                ]
-                speed = (
-                    min((seconds for seconds, _, _ in others.values()), default=mine[0]) / mine[0]
-                )
-                size = mine[1] / others.get("ClickHouse", mine)[1]
-                show(layout.name, *cells, f"{speed:.2f}x", f"{size:.2f}x")
-        for ray in ("local", "off"):
-            print(f"Cold start with --ray {ray}: {cold_start(folder / ray, path, ray):.2f} s")
+        if cases := [case for case in CASES if is_wanted(case.name)]:
+            with msq_in(folder, chosen.ray) as db:
+                msq_loader(db, cases[0], cases[0].file(chosen.scale)).load()  # Warms the workers.
+                beside_peers(db, folder, cases, chosen)
+        if is_wanted(GROWTH):
+            growth(folder / "growth", chosen)
+        if is_wanted(COLD_START):
+            show("Cold start", "Seconds", header=True)
+            for ray in ("local", "off"):
+                show(f"--ray {ray}", cold_start(folder / ray, lineitem(chosen.scale), ray))
 
 
 if __name__ == "__main__":

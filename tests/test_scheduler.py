@@ -98,8 +98,8 @@ def test_a_straggler_gets_one_backup_and_only_the_winner_counts(scheduler, backu
     round = added(scheduler, 2)
     quick, slow = starts(scheduler)
     scheduler.finished(quick, TaskOutput(), 1)
-    assert starts(scheduler, 3.9) == []
-    [backup] = starts(scheduler, 4.1)
+    assert starts(scheduler, 2.9) == []
+    [backup] = starts(scheduler, 3.1)
     assert (backup.task, backup.number) == (slow.task, 1)
     assert starts(scheduler, 100) == []
     winner, loser = (backup, slow) if backup_wins else (slow, backup)

@@ -9,13 +9,14 @@ from __future__ import annotations
 import uuid
 from collections import Counter
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
 
 _TURN_SECONDS = 10  # Then a CPU is given up and asked for again, so that others get their turn.
 _RENEWALS_AT_ONCE = 4
+_REGRANT_SECONDS = 2  # Ray may take this long to grant it again, and its worker goes on meanwhile.
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Claims:
     def __init__(self, pool_id: str, on_grant: Callable[[], None]) -> None:
         self._pool_id, self._on_grant = pool_id, on_grant
         self._claims: list[_Claim] = []
+        self._given_up: list[_Claim] = []
         # Ray frees an actor's groups when it ends for good, but not when it is restarted.
         if ray.get_runtime_context().was_current_actor_reconstructed:
             for group in ray.util.placement_group_table().values():
@@ -37,21 +39,21 @@ class Claims:
                     ray.util.remove_placement_group(ray.util.get_placement_group(group["name"]))
 
     def keep(self, count: int, live_nodes: Container[str], now: float) -> Counter[str]:
-        """Have `count` claims in all. Gives how many each node had granted."""
+        """Have `count` claims in all. Gives how many CPUs each node has granted."""
         for claim in self._claims:
             if claim.is_granted and claim.node is None:
                 claim.node = ray.util.placement_group_table(claim.group)["bundles_to_node_id"][0]
-        granted = [claim for claim in self._claims if claim.node is not None]
-        kept = [claim for claim in granted if claim.node and claim.node in live_nodes]
-        by_node = Counter(claim.node for claim in kept[:count] if claim.node)
-        due = sum(now - claim.asked > _TURN_SECONDS for claim in kept[:_RENEWALS_AT_ONCE])
-        kept = [*kept[due:], *(claim for claim in self._claims if claim.node is None)][:count]
+        held = [claim for claim in self._claims if claim.node and claim.node in live_nodes][:count]
+        due = sum(now - claim.asked > _TURN_SECONDS for claim in held[:_RENEWALS_AT_ONCE])
+        self._given_up = [each for each in self._given_up if now - each.asked < _REGRANT_SECONDS]
+        self._given_up += (replace(claim, asked=now) for claim in held[:due])
+        kept = [*held[due:], *(claim for claim in self._claims if claim.node is None)][:count]
         groups = {claim.group for claim in kept}
         for claim in self._claims:
             if claim.group not in groups:
                 ray.util.remove_placement_group(claim.group)
         self._claims = kept + [self._ask(now) for _ in range(count - len(kept))]
-        return by_node
+        return Counter(claim.node for claim in (*held[due:], *self._given_up) if claim.node)
 
     def waited(self, now: float) -> float:
         """The seconds for which the oldest claim has not been granted."""

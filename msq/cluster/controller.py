@@ -92,6 +92,9 @@ class Controller:
                             "Nodes keep dying, and the input is different each time it is read."
                         )
                         raise Error("WorkerFailed", message) from None
+        except Error as error:
+            error.stages = self.progress(request.id)
+            raise
         finally:
             del self._running[request.id]
 
@@ -135,12 +138,13 @@ class Controller:
                 pool.release(try_id)
             elif len(runner.stages) > 1:
                 pool.trim(try_id, runner.stages[-1].number)
+        read = () if pretend else tuple(runner.scans.segments_read)
         report = replace(
             reply.report,
             rows_rejected=reply.report.rows_rejected or sum(b.rows for b in runner.rejects()),
             segments_total=sum(runner.scans.segments_in.values()),
-            segments_read=len(runner.scans.segments_read),
-            segment_paths=tuple(runner.scans.segments_read),
+            segments_read=len(read),
+            segment_paths=read,
             stages=runner.reports(),
             seconds=time.perf_counter() - started,
             warnings=runner.warnings(),

@@ -179,6 +179,7 @@ class Fleet:
         count = min(wanted, self._cpus + _MAX_WAITING_CLAIMS)
         claiming = is_short or now - self._quiet > _BRIEF_SECONDS
         granted = self._claims.keep(count if claiming else 0, self._nodes, now)
+        granted &= self._cpus_by_node
         waited = self._claims.waited(now)
         if not granted and waited > (_BRIEF_SECONDS if self._cpus else _NO_CPU_SECONDS):
             granted[self._last_resort()] = 1
@@ -199,7 +200,8 @@ class Fleet:
             self._store, [id for id in joined if id != self._here]
         )
         self._dead |= self._nodes.keys() - nodes.keys()
-        self._cpus = sum(node.cpus for node in nodes.values())
+        self._cpus_by_node = Counter({id: node.cpus for id, node in nodes.items()})
+        self._cpus = self._cpus_by_node.total()
         budgets = [default_budget(node.memory, node.cpus) for node in nodes.values() if node.cpus]
         budget = min(budgets, default=default_budget(nodes[self._here].memory, 2))
         self._nodes, self.capacity = nodes, Capacity(self._cpus or 1, budget, shares_memory=False)
@@ -278,7 +280,7 @@ class Fleet:
         first = min((member.ready for member in members.values()), default=now)
         if len(ready) < len(able) and not self.roster.usable and now - first < _GATHER_SECONDS:
             ready = []
-        cpus = granted or Counter({id: node.cpus for id, node in self._nodes.items()})
+        cpus = granted or self._cpus_by_node
         entitled = [id for id in ready if id.core < cpus[id.node]]
         lost = self._dead | ({id.node for id in silent} - {id.node for id in able})
         roster = Roster(tuple(entitled or ready[:1]), silent, frozenset(lost))

@@ -2,56 +2,52 @@
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
 
-from msq.plan.physical import Pipeline, RunInput, SegmentInput
+from msq.plan.physical import Pipeline, RunInput, SegmentInput, SegmentRows
 from msq.plan.runs import RunFile
 
-_STRETCH_ROWS = 1 << 18  # Tasks may share a segment, so each stretch of it has its own home.
 _RUNS_SEEN = 16
-_REMEMBERED = 200_000
+_READS_REMEMBERED = 32  # Of each segment.
+_SEGMENTS_REMEMBERED = 100_000
 
 
 class Homes:
-    """A node caches the segments that it reads from S3, so their last reader is remembered."""
+    """A node caches what it reads of segments on S3, so who read which rows is remembered."""
 
     def __init__(self) -> None:
-        self._readers: dict[tuple[str, int], str] = {}
-        self._lock = threading.Lock()
+        self._readers: dict[str, dict[range, str]] = {}
 
     def of(self, pipeline: Pipeline) -> str | None:
-        if isinstance(rows := pipeline.input, RunInput):
-            return _sole_holder(rows)
-        nodes = Counter(map(self._readers.get, _cached_stretches(pipeline)))
-        return max(nodes, key=nodes.__getitem__, default=None)
+        if isinstance(pipeline.input, RunInput):
+            return _sole_holder(pipeline.input)
+        held = Counter[str]()
+        for piece in _cached_pieces(pipeline):
+            for rows, node in self._readers.get(piece.path, {}).items():
+                held[node] += len(
+                    range(max(rows.start, piece.rows.start), min(rows.stop, piece.rows.stop))
+                )
+        return max(+held, key=held.__getitem__, default=None)
 
     def ran(self, pipeline: Pipeline, node: str) -> None:
-        with self._lock:
-            if len(self._readers) > _REMEMBERED:
-                self._readers.clear()
-            self._readers.update(dict.fromkeys(_cached_stretches(pipeline), node))
+        if len(self._readers) > _SEGMENTS_REMEMBERED:
+            self._readers = {}
+        for piece in _cached_pieces(pipeline):
+            # Made anew, as other statements' threads may be reading the old one.
+            earlier = list(self._readers.get(piece.path, {}).items())[-_READS_REMEMBERED:]
+            self._readers[piece.path] = dict([*earlier, (piece.rows, node)])
+
+
+def _cached_pieces(pipeline: Pipeline) -> tuple[SegmentRows, ...]:
+    scan = pipeline.input
+    return scan.pieces if isinstance(scan, SegmentInput) and not scan.store.is_local else ()
 
 
 def _sole_holder(rows: RunInput) -> str | None:
     """A share of every run has no home: all of its stage's tasks would want the same node."""
     if rows.share is not None and (rows.numbers is None or len(rows.numbers) == len(rows.runs)):
         return None
-    nodes = (
-        run.data.node
-        for _, run in islice(rows.numbered(), _RUNS_SEEN)
-        if isinstance(run.data, RunFile)
-    )
-    first = next(nodes, None)
-    return first if all(node == first for node in nodes) else None
-
-
-def _cached_stretches(pipeline: Pipeline) -> Iterator[tuple[str, int]]:
-    if isinstance(scan := pipeline.input, SegmentInput) and not scan.store.is_local:
-        for piece in scan.pieces:
-            # A stretch that two tasks share counts as that of the one with its first row.
-            first = -(-piece.rows.start // _STRETCH_ROWS)
-            last = (piece.rows.stop - 1) // _STRETCH_ROWS
-            yield from ((piece.path, stretch) for stretch in range(min(first, last), last + 1))
+    files = (run.data for _, run in islice(rows.numbered(), _RUNS_SEEN))
+    nodes = {file.node for file in files if isinstance(file, RunFile)}
+    return nodes.pop() if len(nodes) == 1 else None

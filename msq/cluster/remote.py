@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -85,17 +86,19 @@ def call(actor: Any, method: str, arguments: Sequence[object], outcome: Future[T
     """If the actor dies, that is told once it is back (WorkerLost) or gone for good (NodeLost)."""
 
     def settle(sent: Future[bytes]) -> None:
-        fault = sent.exception()
-        if fault is None:
-            outcome.set_result(wire.unpacked(sent.result()))
-        elif isinstance(fault, ray.exceptions.RayTaskError):
+        try:
+            reply = wire.unpacked(sent.result())
+        except ray.exceptions.RayTaskError as fault:
             outcome.set_exception(fault.cause)
+        except ray.exceptions.RayError as fault:
+            ping(actor).add_done_callback(partial(lost, str(fault)))
+        except Exception as fault:  # As when the node has another version of msq.
+            outcome.set_exception(fault)
         else:
-            ping(actor).add_done_callback(
-                lambda back: outcome.set_exception(
-                    (NodeLost if back.exception() else WorkerLost)(str(fault))
-                )
-            )
+            outcome.set_result(reply)
+
+    def lost(reason: str, back: Future[bool]) -> None:
+        outcome.set_exception((NodeLost if back.exception() else WorkerLost)(reason))
 
     try:
         getattr(actor, method).remote(*arguments).future().add_done_callback(settle)

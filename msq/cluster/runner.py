@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TypeVar
 
@@ -17,7 +18,7 @@ from msq.plan.flow import Sizing
 from msq.plan.nodes import Limit, Plan
 from msq.plan.physical import Stage
 from msq.plan.rules import optimize
-from msq.plan.runs import StageOutput
+from msq.plan.runs import StageOutput, TaskOutput
 from msq.plan.sinks import SegmentSink, TaskSink
 from msq.plan.stager import Stager
 from msq.report import StageReport
@@ -98,15 +99,13 @@ class PlanRunner:
             if run and run.reruns:
                 reports[at] = replace(report, reruns=run.reruns)
             if run and began and report.tasks_done < report.tasks:
-                done, seconds = run.finished(), time.perf_counter() - began
-                rows = sum(task.rows for task in done)
-                reports[at] = replace(reports[at], tasks_done=len(done), rows=rows, seconds=seconds)
+                reports[at] = self._measured(reports[at], run.finished(), began)
         return tuple(reports)
 
     def _begin(self, stage: Stage) -> None:
         self.stages.append(stage)
-        title = explain.title(stage)
-        self._reports.append(StageReport(stage.number, title, len(stage.work), stage.inputs))
+        report = StageReport(stage.number, explain.title(stage), len(stage.work), stage.inputs)
+        self._reports.append(replace(report, operators=explain.operators(stage)))
 
     def _pretend(self, stage: Stage, plan: Plan) -> StageOutput:
         self._begin(stage)
@@ -130,20 +129,24 @@ class PlanRunner:
         self._rejects += [task.rejects for task in tasks if task.rejects]
         self._warnings |= {text: holds for task in tasks for text, holds in task.warnings.items()}
         check_total(self._rejects, self._session.settings.max_parse_exceptions)
-        rows = sum(task.rows for task in tasks)
-        size = sum(task.column_bytes.total() for task in tasks)
-        seconds = [task.seconds for task in tasks]
-        share = self._sizing.output_share(len(tasks))
-        overflow = sum(max(sum(run.bytes for run in task.runs) - share, 0) for task in tasks)
-        self._reports[-1] = replace(
-            self._reports[-1],
-            tasks_done=len(tasks),
-            rows=rows,
-            bytes=size,
+        report = self._reports[-1] = self._measured(self._reports[-1], tasks, began)
+        return StageOutput(stage.number, stage.fields, tasks, report.rows, report.bytes)
+
+    def _measured(
+        self, report: StageReport, done: Collection[TaskOutput], began: float
+    ) -> StageReport:
+        seconds = [task.seconds for task in done] or [1.0]
+        share = self._sizing.output_share(report.tasks)
+        overflow = sum(max(sum(run.bytes for run in task.runs) - share, 0) for task in done)
+        return replace(
+            report,
+            tasks_done=len(done),
+            rows=sum(task.rows for task in done),
+            bytes=sum(task.column_bytes.total() + task.written_bytes for task in done),
             seconds=time.perf_counter() - began,
             skew=max(seconds) * len(seconds) / sum(seconds),
-            spilled_bytes=overflow + sum(task.spilled_bytes for task in tasks),
-            nodes=len({task.node for task in tasks}),
-            network_bytes=sum(task.network_bytes for task in tasks),
+            spilled_bytes=overflow + sum(task.spilled_bytes for task in done),
+            nodes=len({task.node for task in done}),
+            network_bytes=sum(task.network_bytes for task in done),
+            source_rows=sum(task.source_rows for task in done),
         )
-        return StageOutput(stage.number, stage.fields, tasks, rows, size)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +16,7 @@ from segments.errors import Error
 MAX_TASKS_AT_ONCE = 8  # On one worker. More than one only for a statement that would be stuck.
 _MAX_DEATHS = 3  # Of workers in one task, which may be what kills them.
 _MAX_LOSSES = 8  # With nodes that go away, or cannot start a worker.
-_SLOW_FACTOR = 4
+_SLOW_FACTOR = 3  # Times what nine tasks in ten stay within. A worker's first is always slow.
 _SLOW_SECONDS = 3.0
 _HOME_SECONDS = 1.0  # How long tasks wait for their own node while other workers are idle.
 _LONG_TASK_SECONDS = 0.05
@@ -73,6 +75,7 @@ class Round:
         self.running: dict[int, list[Attempt]] = {}  # By task, the oldest first.
         self.abandoned: set[Attempt] = set()  # Told to stop, and not yet ended.
         self.losses: dict[int, list[BaseException]] = defaultdict(list)
+        self.durations: list[float] = []
         self.last_start = self.settled = 0.0
 
     @property
@@ -138,6 +141,7 @@ class Scheduler:
         if self._end(attempt):
             round.outputs[attempt.task] = output
             round.seconds += now - attempt.started
+            bisect.insort(round.durations, now - attempt.started)
             self._abandon(round, [attempt.task], now)
 
     def failed(self, attempt: Attempt, fault: BaseException, now: float) -> None:
@@ -227,8 +231,8 @@ class Scheduler:
                     yield self._start(round, slow.task, worker, now)
 
     def _stragglers(self, round: Round, now: float) -> Iterator[Attempt]:
-        silent, usual = self._roster.silent, round.seconds / (len(round.outputs) or 1)
-        too_old = now - max(_SLOW_FACTOR * usual, _SLOW_SECONDS) if round.outputs else -1.0
+        silent, durations = self._roster.silent, round.durations or [math.inf]
+        too_old = now - max(_SLOW_FACTOR * durations[len(durations) * 9 // 10], _SLOW_SECONDS)
         for attempts in round.running.values():
             if attempts[0].started > too_old and not silent:
                 return

@@ -20,6 +20,8 @@ class StageReport:
     nodes: int = 0  # How many ran its tasks.
     reruns: int = 0  # Attempts beyond the first, after a loss or as a straggler's backup.
     network_bytes: int = 0  # That its tasks fetched from other nodes.
+    source_rows: int = 0  # In the files and segments that it read, before any filter.
+    operators: tuple[str, ...] = ()  # Of join, aggregate, window and sort, those that it has.
 
 
 @dataclass(frozen=True, slots=True)

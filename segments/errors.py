@@ -2,10 +2,13 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class Error(Exception):
     """A failure with a stable `code` (Druid's where it has one) and a message for people."""
+
+    stages: tuple[Any, ...] = ()  # The reports of those that a failed statement had begun.
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)

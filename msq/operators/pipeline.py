@@ -33,6 +33,7 @@ def run_work(work: physical.Work, task: TaskContext) -> None:
             assert isinstance(work.pipeline.input, physical.RunInput)
             runs = read_lazily(work.pipeline.input, task)
             task.output.result = write_segments(work.sink, runs, task)
+            task.output.written_bytes = sum(file.size for file in task.output.result)
         case TaskSink(consume=consume):
             task.output.result = consume(_counted(batches, task), task.name)
         case exchange:

@@ -50,6 +50,7 @@ def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
     segments = Segment.open_each(scan.store, scan.pieces, keep_bytes=task.budget // 4)
     for piece, segment in zip(scan.pieces, segments, strict=True):
         segment.require_rows(piece.total_rows)
+        task.output.source_rows += len(piece.rows)
         condition, columns = subcolumns.locate(segment, scan.condition, scan.columns)
         for selection, made in sifter.selections(segment, piece.rows, condition, columns):
             task.check_canceled()
@@ -82,6 +83,7 @@ def scan_files(scan: FileInput, task: TaskContext) -> Iterator[Batch]:
     sources = list(dict.fromkeys(read.source for read in scan.reads))
     for raw in scan.split.read(sources, task.bad_rows, task.check_canceled):
         task.check_canceled()
+        task.output.source_rows += raw.rows
         named = Batch({read.column.name: raw[read.source] for read in scan.reads}, raw.rows)
         if batch := row_filter.of_batch(named):
             yield batch

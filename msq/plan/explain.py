@@ -19,6 +19,12 @@ def title(stage: physical.Stage) -> str:
     return f"{work.pipeline.label} -> {_SINK_NAMES.get(type(work.sink)) or _sink(work.sink)}"
 
 
+def operators(stage: physical.Stage) -> tuple[str, ...]:
+    work = stage.work[0]
+    names = (_OPERATOR_NAMES.get(type(step)) for step in (*work.pipeline.steps, work.sink))
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
 def stage_lines(stage: physical.Stage, facts: StageReport, measured: bool) -> Iterator[str]:
     summary = f"about {facts.rows:,} rows"
     if measured:
@@ -41,6 +47,14 @@ def _work(stage: physical.Stage) -> Iterator[str]:
     yield _sink(stage.work[0].sink)
 
 
+_OPERATOR_NAMES: dict[type, str] = {
+    physical.HashJoin: "join",
+    physical.PartialAggregate: "aggregate",
+    physical.FinalAggregate: "aggregate",
+    nodes.Window: "window",
+    physical.SortRows: "sort",
+    physical.RangeShuffle: "sort",
+}
 _SINK_NAMES = {
     physical.Gather: "gather",
     physical.HashShuffle: "hash shuffle",

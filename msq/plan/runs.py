@@ -83,6 +83,8 @@ class TaskOutput:
     rejects: Batch | None = None
     warnings: dict[str, bool] = field(default_factory=dict)  # About the input: whether each holds.
     need: NeedsWiderTypes | None = None  # If set, the task gave up.
+    source_rows: int = 0
+    written_bytes: int = 0  # Of segments.
     spilled_bytes: int = 0
     network_bytes: int = 0
     seconds: float = 0.0

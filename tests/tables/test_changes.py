@@ -62,7 +62,8 @@ def test_a_segment_that_wholly_matches_is_dropped_unread(db, monkeypatch):
 )
 def test_only_segments_with_a_changed_row_are_rewritten(db, folder, sql, written):
     before = files(folder)
-    assert db.sql(f"EXPLAIN PLAN FOR {sql}").report.segments_total == 3
+    explained = db.sql(f"EXPLAIN PLAN FOR {sql}").report
+    assert (explained.segments_total, explained.segments_read) == (3, 0)
     assert counts(db.sql(sql, context={"dryRun": True})) == (written, 1, 1, 1)
     assert files(folder) == before
     assert counts(db.sql(sql)) == (written, 1, 1, 1)

@@ -6,13 +6,14 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
 import click
 
 import msq
+from msq.cli.options import common_options
 from msq.cli.serve import serve
 from msq.cli.signals import stop_on_signals, stopped
 
@@ -28,45 +29,9 @@ def main() -> None:
 main.add_command(serve)
 
 
-def _common_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
-        click.option(
-            "--warehouse",
-            metavar="PATH",
-            help="The folder or s3://bucket/prefix that holds the tables. "
-            "[default: $MSQ_WAREHOUSE, or ./warehouse]",
-        ),
-        click.option(
-            "--ray",
-            metavar="MODE",
-            default="auto",
-            show_default=True,
-            help="auto, off (this process), local (a private Ray) or a cluster's address.",
-        ),
-        click.option(
-            "--format",
-            "output_format",
-            type=click.Choice(["table", "csv", "json"]),
-            default="table",
-            show_default=True,
-            help="How rows are written to standard output.",
-        ),
-        click.option(
-            "--var",
-            "variables",
-            metavar="NAME=VALUE",
-            multiple=True,
-            help="A value for ${NAME} in the SQL.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
 @main.command()
 @click.argument("script", type=click.File(encoding="utf-8-sig"))
-@_common_options
+@common_options
 def run(script: TextIO, **options: Any) -> None:
     """Run the statements of a SQL file, or of standard input for -."""
     try:
@@ -78,15 +43,15 @@ def run(script: TextIO, **options: Any) -> None:
 
 @main.command(context_settings={"ignore_unknown_options": True})  # SQL may open with a -- comment.
 @click.argument("text")
-@_common_options
+@common_options
 def sql(text: str, **options: Any) -> None:
     """Run the statements in TEXT."""
     _execute(text, **options)
 
 
 @main.command()
-@_common_options
-def shell(warehouse: str | None, ray: str, output_format: str, variables: tuple[str, ...]) -> None:
+@common_options
+def shell(warehouse: str, ray: str, output_format: str, variables: tuple[str, ...]) -> None:
     """Run statements as they are typed, or as they come through a pipe."""
     if sys.stdin is None:
         sys.exit("Error: Standard input is closed.")
@@ -113,7 +78,7 @@ class _WithoutPandas:
 
 
 def _execute(
-    text: str, warehouse: str | None, ray: str, output_format: str, variables: tuple[str, ...]
+    text: str, warehouse: str, ray: str, output_format: str, variables: tuple[str, ...]
 ) -> None:
     with _as_a_command(), msq.connect(warehouse, ray) as db:
         from msq.cli.session import run_script

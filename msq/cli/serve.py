@@ -8,6 +8,8 @@ import sys
 
 import click
 
+from msq.cli.options import common_options
+from msq.cli.variables import with_variables
 from segments.errors import Error
 
 _TOKEN_VARIABLE = "MSQ_TOKEN"
@@ -15,21 +17,7 @@ _LIBRARIES = ("httptools", "starlette", "uvicorn")
 
 
 @click.command()
-@click.option(
-    "--warehouse",
-    metavar="PATH",
-    envvar="MSQ_WAREHOUSE",
-    default="warehouse",
-    help="The folder or s3://bucket/prefix that holds the tables. "
-    "[default: $MSQ_WAREHOUSE, or ./warehouse]",
-)
-@click.option(
-    "--ray",
-    metavar="MODE",
-    default="auto",
-    show_default=True,
-    help="auto, off (this process), local (a private Ray) or a cluster's address.",
-)
+@common_options
 @click.option(
     "--host",
     metavar="ADDRESS",
@@ -79,6 +67,8 @@ _LIBRARIES = ("httptools", "starlette", "uvicorn")
 def serve(
     warehouse: str,
     ray: str,
+    output_format: str,  # Each request names its own, and no rows go to standard output.
+    variables: tuple[str, ...],
     host: str,
     port: int,
     token: str | None,
@@ -101,10 +91,16 @@ def serve(
         from ingest.errors import missing_extra
 
         sys.exit(f"Error: {missing_extra('msq serve', 'server').message}")
+
+    def filled(script: str) -> str:
+        """Without --var, a client's `${x}` is its own text."""
+        return with_variables(script, variables) if variables else script
+
     try:
+        filled("")  # A malformed --var stops the start.
         access = Access.within(allow_read, allow_write)
         with listening.listener_at(host, port, token is not None) as listener:
-            service = Service(warehouse or "warehouse", ray, access, max_queue)
+            service = Service(warehouse or "warehouse", ray, access, max_queue, filled)
             names = [host, *allow_host, *([socket.gethostname()] if token else [])]
             line = f"msq is serving {service.warehouse.store.root} at {listening.url_of(listener)}/"
             listening.serve(service, listener, token, names, lambda: click.echo(line))

@@ -97,6 +97,7 @@ async def _run(
             loop.add_signal_handler(number, stop)
     housekeeping = asyncio.create_task(keep_house(service))
     on_ready()
+    service.warm_up()
     await server.serve([listener])
     housekeeping.cancel()
     service.cancel_all()

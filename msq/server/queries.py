@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -68,26 +68,23 @@ async def _run(
     record = Record(query_id, "query", submission.shown_sql, now_ms())
     running = Running(record, service.submit(submission), not submission.options.msq_unlisted)
     service.statements.running.append(running)
+
+    def chunks() -> Generator[Chunk]:
+        """One thread waits and then writes, since each change of thread delays a small query."""
+        with running.handle.result() as result:
+            yield from writer.chunks(result)
+
     try:
         with on_disconnect(receive, running.cancel):
-            result = await running.result()
-            try:
-                chunks, media_type = _closing(result, writer), writer.media_type
-                await stream(service, send, chunks, media_type, headers, running.check_canceled)
-            except Error:
-                await service.off_loop(result.close)
-                raise
-        record = running.succeeded(result)
+            await stream(
+                service, send, chunks(), writer.media_type, headers, running.check_canceled
+            )
+        record = running.succeeded(running.handle.result())
     except Error as error:
         record = running.failed(error)
         raise
     finally:
         service.statements.end(running, record)
-
-
-def _closing(result: Result, writer: Writer) -> Iterator[Chunk]:
-    with result:
-        yield from writer.chunks(result)
 
 
 def _druids_writer(submission: Submission) -> Writer:

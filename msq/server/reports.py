@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TypeAlias
 
 import msgspec
@@ -132,7 +133,9 @@ def _progress(record: Record) -> Json:
     stages = {stage.number: stage for stage in record.report.stages}
     counters = {}
     for stage in stages.values():
-        inputs = (stages[number] for number in stage.inputs if number in stages)
+        inputs = [stages[number] for number in stage.inputs if number in stages]
+        if stage.source_rows or not inputs:
+            inputs.insert(0, replace(stage, rows=stage.source_rows, bytes=0))
         channels = {f"input{at}": _channel(source) for at, source in enumerate(inputs)}
         channels["output"] = _channel(stage)
         if any(stage.number in other.inputs for other in stages.values()):
@@ -169,7 +172,7 @@ def _stage(stage: StageReport, record: Record) -> Json:
         "partitionCount": stage.tasks,
         "startTime": _time(record.created + round(1000 * sum(earlier))),
         "duration": round(1000 * stage.seconds),
-        "sort": "sort" in stage.title or "range" in stage.title,
+        "sort": "sort" in stage.operators,
     }
 
 

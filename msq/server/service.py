@@ -18,6 +18,7 @@ from msq.environment import Environment
 from msq.server.archive import Archive
 from msq.server.statements import Statements
 from msq.server.submission import Submission, submission_of
+from segments.errors import Error
 from segments.warehouse import Warehouse
 
 T = TypeVar("T")
@@ -39,10 +40,18 @@ class _Restricted(Connection):
 
 
 class Service:
-    def __init__(self, warehouse: str, ray: str, access: Access, max_queue: int) -> None:
+    def __init__(
+        self,
+        warehouse: str,
+        ray: str,
+        access: Access,
+        max_queue: int,
+        with_variables: Callable[[str], str],
+    ) -> None:
         self.db = _Restricted(warehouse, ray, access)
         self.warehouse = Warehouse(warehouse)
         self.access = access
+        self.with_variables = with_variables
         self.archive = Archive(self.warehouse)
         self.statements = Statements(max_queue)
         self.tasks: set[asyncio.Task[None]] = set()
@@ -59,11 +68,23 @@ class Service:
     async def submission(self, request: Request) -> Submission:
         content, kind = await request.body(), request.headers.get("content-type", "")
         if len(content) > _SMALL_BODY_BYTES:
-            return await self.off_loop(submission_of, content, kind)
-        return submission_of(content, kind)
+            return await self.off_loop(submission_of, content, kind, self.with_variables)
+        return submission_of(content, kind, self.with_variables)
 
     def submit(self, submission: Submission) -> Handle:
         return self.db.submit(submission.text, submission.parameters, submission.context)
+
+    def warm_up(self) -> None:
+        """Start the engine now. The first client would otherwise wait for Ray."""
+
+        def tell(handle: Handle) -> None:
+            try:
+                handle.result()
+            except Error as error:
+                if error.code != "Canceled":
+                    log.warning("Statements cannot run yet. %s", error)
+
+        self.db.submit("SELECT 1").add_done_callback(tell)
 
     def cancel_all(self) -> None:
         for running in self.statements.running:

@@ -5,11 +5,10 @@ It is changed on the event loop alone.
 
 from __future__ import annotations
 
-import asyncio
 import dataclasses
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -38,17 +37,6 @@ class Running:
     def check_canceled(self) -> None:
         if self.is_canceled:
             raise Error("Canceled", "The statement was canceled.")
-
-    async def result(self) -> Result:
-        loop, ended = asyncio.get_running_loop(), asyncio.Event()
-
-        def wake(handle: Handle) -> None:
-            with suppress(RuntimeError):  # The server has stopped.
-                loop.call_soon_threadsafe(ended.set)
-
-        self.handle.add_done_callback(wake)
-        await ended.wait()
-        return self.handle.result()
 
     def so_far(self) -> Record:
         """This may wait for the controller."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from starlette.responses import Response
@@ -38,7 +38,7 @@ def on_disconnect(receive: Receive, stop: Callable[[], object]) -> Iterator[None
 async def stream(
     service: Service,
     send: Send,
-    chunks: Iterator[Chunk],
+    chunks: Generator[Chunk],
     media_type: str,
     headers: Mapping[str, str],
     check_canceled: Callable[[], None],
@@ -58,6 +58,7 @@ async def stream(
     except Error as error:
         if error.code != "Canceled":
             log.warning("A result was broken off. %s", error)
+        await service.off_loop(chunks.close)
         raise BrokenOff(error.code, error.message) from None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote_plus
@@ -25,6 +26,7 @@ from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, VARC
 _QUERY = re.compile(r"(SELECT|WITH|VALUES)\b|\(", re.IGNORECASE)
 _QUERY_ID = re.compile(r"[!-~]([ -~]{0,254}[!-~])?")  # It is sent back in a header.
 _MAX_SHOWN_CHARACTERS = 16_000
+_TEXT, _FORM = "text/plain", "application/x-www-form-urlencoded"
 _UNLISTED = "msqUnlisted"
 _PARAMETER_TYPES = {
     **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "BIGINT"), BIGINT),
@@ -82,11 +84,13 @@ class Submission:
         return "\n" * (statement.line - 1) + " " * (statement.column - 1) + statement.text
 
 
-def submission_of(content: bytes, content_type: str) -> Submission:
+def submission_of(
+    content: bytes, content_type: str, with_variables: Callable[[str], str]
+) -> Submission:
     with explained():
         body = _body_of(content, content_type.partition(";")[0].strip().lower())
         context = {key: value for key, value in (body.context or {}).items() if value is not None}
-        statement, changes = _statement_and_sets(body.query)
+        statement, changes = _statement_and_sets(with_variables(body.query))
         context |= changes
         try:
             options = msgspec.convert(context, Options, strict=False)
@@ -101,13 +105,13 @@ def submission_of(content: bytes, content_type: str) -> Submission:
         if len(parameters) != statement.parameter_count:
             counts = f"{statement.parameter_count} ? parameters, and {len(parameters)} values"
             raise invalid(f"The SQL has {counts} were given.")
-        shown, reads = statement.without_secrets, _only_reads(statement)
+        shown, reads = statement.without_secrets, only_reads(statement)
         if len(shown) > _MAX_SHOWN_CHARACTERS:
             shown = f"{shown[:_MAX_SHOWN_CHARACTERS]} ..."
         return Submission(body, statement, context, parameters, settings, options, reads, shown)
 
 
-def _only_reads(statement: StatementText) -> bool:
+def only_reads(statement: StatementText) -> bool:
     if _QUERY.match(statement.text):  # This spares most requests a second parse.
         return True
     parsed = parse(statement).parsed
@@ -119,10 +123,12 @@ def _only_reads(statement: StatementText) -> bool:
 
 
 def _body_of(content: bytes, media_type: str) -> Body:
+    if media_type in (_TEXT, _FORM) and content.startswith(b"{"):  # As `curl -d` sends it.
+        raise invalid("The body is JSON, so its Content-Type must be application/json.")
     try:
-        if media_type == "text/plain":
+        if media_type == _TEXT:
             return Body(content.decode())
-        if media_type == "application/x-www-form-urlencoded":
+        if media_type == _FORM:
             return Body(unquote_plus(content.decode(), errors="strict"))
         return msgspec.json.decode(content, type=Body, strict=False)
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from starlette.requests import Request
 
 from ingest.errors import NeedsWiderTypes, invalid
-from msq.client import Result
 from msq.client.job import in_background
 from msq.cluster.faults import explained
 from msq.environment import Environment
@@ -63,7 +62,8 @@ async def start_task(request: Request, must_say_async: bool) -> Record:
         except Error as error:
             running.cancel()
             try:
-                await running.result()  # If it has committed by now, the client must hear of it.
+                # If it has committed by now, the client must hear of it.
+                await service.off_loop(handle.result)
             except Error:
                 raise error from None
         service.statements.running.append(running)
@@ -124,8 +124,7 @@ async def _see_through(
 ) -> None:
     with place:
         try:
-            result = await running.result()
-            record = await service.off_loop(_saved, service, running, result, rows_per_page)
+            record = await service.off_loop(_saved, service, running, rows_per_page)
         except Error as error:
             record = running.failed(error)
         try:
@@ -135,13 +134,13 @@ async def _see_through(
         service.statements.end(running, record)
 
 
-def _saved(service: Service, running: Running, result: Result, rows_per_page: int) -> Record:
+def _saved(service: Service, running: Running, rows_per_page: int) -> Record:
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in result.batches():
             running.check_canceled()
             yield batch
 
-    with result:
+    with running.handle.result() as result:
         if not result.names:
             return running.succeeded(result)
         pages = service.archive.write_pages(running.record.id, batches(), rows_per_page)

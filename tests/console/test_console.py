@@ -152,6 +152,14 @@ def test_bars_have_round_ticks_and_start_at_zero(console):
         "bars => bars.map(bar => [bar.x.baseVal.value, bar.width.baseVal.value])"
     )
     assert (up[0], up[1]) == pytest.approx((down[0] + down[1], 3 * down[1]), abs=0.1)
+    console.run("SELECT 'no chart' AS word")
+    assert console.rows() == [["no chart"]]
+
+
+def test_a_failure_shows_the_stage_that_it_stopped(console):
+    console.run("SELECT SUM(1 / n) FROM RANGE(3) AS t(n)", "Failed")
+    console.go("Statements")
+    expect(console(".stage.failed")).to_contain_text("generate 3 rowsaggregate → gather")
 
 
 def test_markup_in_names_values_and_errors_stays_text(console):
@@ -231,6 +239,10 @@ def test_a_table_shows_its_history_and_the_segments_last_read(console, server):
     console.press("Segments", "tab")
     read = [row[:4] for row in console.rows() if row[-1] == "Read"]
     assert read == [[f"2031-05-0{d} to 2031-05-0{d + 1}", "100", "199", "100"] for d in (7, 8)]
+
+    server.rows("EXPLAIN SELECT * FROM visits")
+    console.page.reload()
+    expect(console(".segment-map .key")).to_have_text(["2 read", "4 not read"])
 
     server.rows("SELECT * FROM visits WHERE k = 1000")
     console.page.reload()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
-from server.serving import ENDLESS, PATIENCE, eventually
+from server.serving import ENDLESS, PATIENCE, eventually, served
 
 TWO_ROWS = """SELECT * FROM (VALUES (1, 'a,"b"\nc'), (2, NULL)) t(n, s)"""
 ALL_HEADERS = {"header": True, "typesHeader": True, "sqlTypesHeader": True}
@@ -124,6 +124,24 @@ def test_bare_sql(server):
     ):
         reply = server.call("POST", "/druid/v2/sql/", data=text, headers={"Content-Type": kind})
         assert reply.json() == [{"n": 2}]
+
+
+def test_json_under_another_type_is_explained(server):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    reply = server.call("POST", "/druid/v2/sql", data='{"query": "SELECT 1"}', headers=form)
+    assert reply.status_code == 400 and "application/json" in reply.json()["errorMessage"]
+
+
+def test_variables_are_filled_in_only_if_the_server_has_some(server, tmp_path):
+    assert server.rows("SELECT '${who}' AS v") == [{"v": "${who}"}]
+    with served(tmp_path, "--var", "who=o'clock", "--var", "n=2", "--format", "csv") as other:
+        assert other.rows("SELECT '${who}' AS v, ${n} AS n") == [{"v": "o'clock", "n": 2}]
+        assert other.post("SELECT ${missing}").status_code == 400
+        outline = other.rows("SELECT ${n}; DROP TABLE t", path="/console/script")
+        assert [(s["kind"], s["start"]) for s in outline["statements"]] == [
+            ("query", 0),
+            ("task", 13),
+        ]
 
 
 def test_a_set_overrides_the_context_and_ends_with_its_request(server):

@@ -36,12 +36,25 @@ def test_a_load(server):
     assert report["status"]["segmentReport"]["shardSpec"] == "range"
     assert {stage["phase"] for stage in report["stages"]} == {"FINISHED"}
     assert report["counters"]["0"]["0"]["output"]["rows"] == [3]
+    sizes = server.rows("SELECT size FROM sys.segments WHERE datasource = 'loaded'")
+    assert report["counters"]["1"]["0"]["output"]["bytes"] == [sizes[0]["size"]]
     assert report["msq"]["rows_written"] == 3 and "results" not in report
     assert server.rows("SELECT COUNT(*) AS n FROM loaded") == [{"n": 3}]
     listed = f"SELECT datasource, status, runner_status FROM sys.tasks WHERE task_id = '{task}'"
     assert server.rows(listed, resultFormat="array") == [["loaded", "SUCCESS", "NONE"]]
     assert server.call("POST", f"{TASKS}/{task}/shutdown").status_code == 404
     assert server.get(f"{STATEMENTS}/{task}/results").text == ""
+
+
+def test_counters_have_the_rows_of_files_and_segments(server):
+    def rows_of(query):
+        counters = server.report(server.run(query))["counters"]["0"]["0"]
+        return counters["input0"]["rows"], counters["output"]["rows"]
+
+    inline = {"type": "inline", "data": "1\n2\n3"}
+    source = extern(inline, {"type": "csv", "columns": ["n"]}, "n BIGINT")
+    assert rows_of(load("counted", f"{source} WHERE n > 1")) == ([3], [2])
+    assert rows_of("SELECT n FROM counted WHERE MOD(n, 2) = 1") == ([2], [1])
 
 
 def test_a_query_as_a_task(server):
@@ -62,7 +75,10 @@ def test_bad_sql_makes_no_task(server, query):
 def test_a_task_that_fails(server):
     source = extern({"type": "inline", "data": "x"}, {"type": "csv", "columns": ["n"]}, "n BIGINT")
     status = server.ended(server.submit(load("failed", source)))
-    error = server.report(status["id"])["status"]["errorReport"]["error"]
+    report = server.report(status["id"])
+    error = report["status"]["errorReport"]["error"]
+    assert report["status"]["errorReport"]["stageNumber"] == 0
+    assert [stage["phase"] for stage in report["stages"]] == ["FAILED"]
     assert status["status"] == "FAILED" and error["errorMessage"] in status["errorMsg"]
     assert error["errorCode"] == "CannotParseExternalData"
     details = server.get(f"{STATEMENTS}/{status['id']}").json()["errorDetails"]

@@ -69,8 +69,8 @@ async def _body(request: Request, shape: type[T]) -> T:
 
 
 async def _script(request: Request) -> Response:
-    body = await _body(request, _Script)
-    return json_reply(await service_of(request).off_loop(outline, body.query))
+    service, body = service_of(request), await _body(request, _Script)
+    return json_reply(await service.off_loop(outline, body.query, service.with_variables))
 
 
 async def _segments(request: Request) -> Response:

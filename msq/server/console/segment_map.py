@@ -65,6 +65,8 @@ def _has_queried(record: Record, table: Snapshot) -> bool:
     report = record.report
     if record.rows is None or not report.segments_total:
         return False
+    if not any(stage.tasks_done for stage in report.stages):  # It was only explained.
+        return False
     if not report.segments_read:  # No path tells which table it was.
         name = re.escape(table.name.replace('"', '""'))
         return re.search(rf"(?<!\w){name}(?!\w)", record.sql) is not None

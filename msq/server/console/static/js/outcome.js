@@ -34,8 +34,8 @@ export const warnings = ({ report }) => report.warnings.map((text) => notice(tex
 
 export const elapsed = (...records) => duration(records.reduce((sum, record) => sum + record.duration_ms, 0) / 1000);
 
-export const segmentsRead = ({ segments_read, segments_total }) =>
-  segments_total > 0 && `${count(segments_read)} of ${counted(segments_total, "segment")}`;
+export const segmentsRead = ({ segments_read, segments_total, stages }) =>
+  segments_total > 0 && stages.some((stage) => stage.tasks_done) && `${count(segments_read)} of ${counted(segments_total, "segment")}`;
 
 /** What a statement other than a query has done. */
 export function changes({ report }) {

@@ -10,7 +10,7 @@ import { gist } from "./sql.js";
 import { stageGraph } from "./stage-graph.js";
 import { button, notice, tabs } from "./widgets.js";
 
-let chosenTab = "Rows";
+let [chosenTab, chosenFor] = ["Rows", null];
 
 const graph = (run) => el("div.stage-graph", null, stageGraph(run.record.report.stages, run.state));
 
@@ -34,6 +34,9 @@ export function resultView(run, onplace) {
 
 function rowsView(run) {
   const { columns, rows, is_cut: isCut, sql } = run.result;
+  // A chart lasts while its query is refined, but must not hide the rows of another.
+  const shape = JSON.stringify(columns);
+  if (shape !== chosenFor) [chosenTab, chosenFor] = ["Rows", shape];
   const problem = el("div");
   const cutNotice = () => isCut && notice(`Only the first ${count(rows.length)} rows are here. A download has them all.`);
   const panels = {

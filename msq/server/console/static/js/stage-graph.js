@@ -17,7 +17,8 @@ export function stageGraph(stages, state) {
   const [length, breadth] = isAcross ? [WIDTH, HEIGHT] : [HEIGHT, WIDTH];
   const point = (along, aside) => (isAcross ? [along, aside] : [aside, along]);
   const corner = (number) => [cells.get(number).step * (length + STEP_GAP), cells.get(number).lane * (breadth + LANE_GAP)];
-  const states = new Map(stages.map((stage) => [stage.number, stage.tasks_done < stage.tasks ? state : "succeeded"]));
+  const unfinished = state === "succeeded" ? "planned" : state; // As under EXPLAIN.
+  const states = new Map(stages.map((stage) => [stage.number, stage.tasks_done < stage.tasks ? unfinished : "succeeded"]));
 
   function edge(input, number) {
     const [[start, from], [end, to]] = [input, number].map(corner).map(([along, aside]) => [along, aside + breadth / 2]);
@@ -64,18 +65,18 @@ function layout(stages) {
   return cells;
 }
 
-const STATE_NAMES = { running: "running", failed: "stopped", cancelled: "stopped" };
+const STATE_NAMES = { running: "running", failed: "stopped", cancelled: "stopped", planned: "planned" };
 
-/** Where the rows come from, with a long path cut down to its end, and where they go. */
-function titleLines(title) {
+/** Where the rows come from, with a long path cut down to its end, what is done to them, and where they go. */
+function titleLines({ title, operators }) {
   const [, source, sink] = /^(.*) -> (.*)$/s.exec(title) ?? [title, title];
-  return [source.replace(/^read \S*\/(?=[^/]+$)/, "read …/"), sink ? `→ ${sink}` : ""];
+  return [source.replace(/^read \S*\/(?=[^/]+$)/, "read …/"), [operators.join(", "), sink && `→ ${sink}`].filter(Boolean).join(" ")];
 }
 
 function stageCard(stage, [x, y], state) {
   const fact = (label, value, title, isHigh) =>
     el("div", { title }, el("dt", null, label), el("dd", { class: isHigh && "high" }, value));
-  const share = state === "succeeded" ? 1 : stage.tasks_done / stage.tasks;
+  const share = stage.tasks_done / stage.tasks;
   const inputs = stage.inputs.length ? `, which reads ${stage.inputs.map((input) => `stage ${input}`).join(" and ")}` : "";
   return el("div.stage", {
     class: state,
@@ -86,10 +87,10 @@ function stageCard(stage, [x, y], state) {
     el("div.row.muted", null,
       el("span.clipped", null, [`Stage ${stage.number}`, STATE_NAMES[state]].filter(Boolean).join(" · ")),
       el("span.clipped", null, `${count(stage.tasks_done)}/${count(stage.tasks)} tasks`)),
-    el("div.title", { title: stage.title }, titleLines(stage.title).map((line) => el("div.clipped", null, line))),
+    el("div.title", { title: stage.title }, titleLines(stage).map((line) => el("div.clipped", null, line))),
     el("div.bar", null, el("div", { style: { width: `${100 * share}%` } })),
     el("dl", null,
-      fact("Rows", roughCount(stage.rows), `${count(stage.rows)} rows given out`),
+      fact("Rows", roughCount(stage.rows), `${count(stage.rows)} rows ${state === "planned" ? "expected" : "given out"}`),
       fact("Bytes", bytes(stage.bytes), `${bytes(stage.network_bytes)} fetched from other nodes`),
       fact("Time", duration(stage.seconds)),
       fact("Skew", `${stage.skew.toFixed(1)}×`, "The slowest task's time over the mean", stage.skew >= HIGH_SKEW),

@@ -20,7 +20,7 @@ export function queryPage() {
   const catalog = catalogList({ oninsert: sql.insert, onquery: (text) => open(text, true) });
   const past = el("div");
   const summary = el("div.summary.far", { role: "status" });
-  const answer = el("div.answer.card");
+  const answer = el("div.answer.card", null, el("div.empty", null, el("span.state.running", null, "Reading the list of tables")));
   const runButton = button("Run", start, { class: "primary" });
   const cancelButton = button("Cancel", () => run.cancel(), { hidden: true });
   let run = null;

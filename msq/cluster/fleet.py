@@ -19,9 +19,11 @@ from msq.cluster import remote, shared_folder
 from msq.cluster.claims import Claims
 from msq.cluster.faults import NodeLost
 from msq.cluster.pool import Capacity, default_budget
+from msq.cluster.recent import RecentNames
 from msq.cluster.scheduler import MAX_TASKS_AT_ONCE, Roster, WorkerId
 from msq.cluster.wire import Packer
 from msq.cluster.worker import Task, Worker
+from msq.operators.context import canceled
 from msq.operators.shuffle_read import read_whole
 from msq.plan.runs import Run, TaskOutput
 from segments.batch import Batch
@@ -78,6 +80,7 @@ class Fleet:
         self._blind: set[str] = set()  # Nodes that do not see the warehouse's folder.
         self._members: dict[WorkerId, _Member] = {}
         self._holdings: dict[str, _Holding] = {}
+        self._released = RecentNames()
         self._dead: set[str] = set()
         self._lock = threading.Lock()
         self._demand = self._peak = 0
@@ -96,7 +99,10 @@ class Fleet:
     def start(self, worker: WorkerId, task: Task) -> Future[TaskOutput]:
         if worker.node in self._blind and shared_folder.touches_warehouse(task.work):
             raise shared_folder.not_shared(self._store.root)
-        holding = self._holdings.setdefault(task.try_id, _Holding())
+        with self._lock:
+            if task.try_id in self._released:  # Another statement's thread was slow to send it.
+                raise canceled()
+            holding = self._holdings.setdefault(task.try_id, _Holding())
         message = holding.packer.pack(task)
         with self._lock:
             member = self._members.get(worker)
@@ -139,6 +145,7 @@ class Fleet:
 
     def release(self, try_id: str) -> None:
         with self._lock:
+            self._released.add(try_id)
             holding = self._holdings.pop(try_id, None)
         for actor in self._holders(holding):
             # Not retried: Ray would report each one that is still under way when the actors end.

@@ -4,6 +4,7 @@ import gzip
 import itertools
 import json
 import shutil
+import statistics
 
 from harness import (
     DATA,
@@ -18,9 +19,9 @@ from harness import (
     timed,
     tpch,
 )
-from load import LAYOUTS, load_clickhouse, load_duckdb, load_msq, msq_statement
+from load import CASES, best_block_rows, clickhouse_loader, duckdb_loader, msq_loader, msq_statement
 
-LAYOUT = LAYOUTS[0]
+CASE = CASES[0]
 # The groups are the objects of the nested form.
 GROUPS = {
     "ids": dict.fromkeys(["l_orderkey", "l_partkey", "l_suppkey", "l_linenumber"], "BIGINT"),
@@ -118,7 +119,7 @@ def sources(path):
 
 
 def odd_rows_seconds(db, path, repeat):
-    statement = msq_statement(sources(path)[0], LAYOUT)
+    statement = msq_statement(CASE, sources(path)[0])
     seconds, result = timed(lambda: db.sql(statement, context={"maxParseExceptions": -1}), repeat)
     return seconds, result.report.rows_rejected
 
@@ -138,20 +139,24 @@ def main():
         for name, (path, odd) in cases.items():
             if chosen.only not in name:
                 continue
-            loaders = ((load_msq, db), (load_clickhouse, clickhouse), (load_duckdb, duckdb))
-            mine, *others = (
-                load(engine, source, LAYOUT, chosen.repeat)
-                for (load, engine), source in zip(loaders, sources(path), strict=True)
+            for_msq, for_clickhouse, for_duckdb = sources(path)
+            block_rows = best_block_rows(clickhouse, for_clickhouse)
+            loaders = (
+                msq_loader(db, CASE, for_msq),
+                clickhouse_loader(clickhouse, CASE, for_clickhouse, block_rows),
+                duckdb_loader(duckdb, CASE, for_duckdb),
             )
-            for _, _, totals in others:
-                agree(name, mine[2], totals)
+            loaders[0].load()  # Warms the workers.
+            mine, *others = (statistics.median(each.seconds(chosen.repeat)) for each in loaders)
+            for loader in loaders[1:]:
+                agree(name, loaders[0].totals(), loader.totals())
             slowdown = ""
             if odd:
                 seconds, rejected = odd_rows_seconds(db, odd, chosen.repeat)
-                slowdown = f"{seconds / mine[0]:.2f}x the time, {rejected} rejected"
+                slowdown = f"{seconds / mine:.2f}x the time, {rejected} rejected"
             size = path.stat().st_size if path.exists() else folder_bytes(path.parent)
-            times = [f"{seconds:.2f} s" for seconds, _, _ in (mine, *others)]
-            speed = min(seconds for seconds, _, _ in others) / mine[0]
+            times = [f"{seconds:.2f} s" for seconds in (mine, *others)]
+            speed = min(others) / mine
             show(name, f"{size / 1e6:.0f} MB", *times, f"{speed:.2f}x", slowdown)
 
 

@@ -80,6 +80,7 @@ CASES = [
     ),
     Case("hourly chunks", "l_shipmode, l_partkey", "HOUR", timed_lineitem, "ts"),
 ]
+SOURCES = {"ClickHouse": "file('{}')".format, "DuckDB": "'{}'".format, "Ray Data": str}
 GROWTH, COLD_START = "ten times the rows", "cold start"
 
 
@@ -96,15 +97,15 @@ class Loader:
         return [timed(self.load, 1, self.clear, warm=False)[0] for _ in range(repeat)]
 
 
-def msq_statement(case, path):
+def msq_statement(case, source):
     return f"""
         REPLACE INTO loaded OVERWRITE ALL
         SELECT CAST({case.time} AS TIMESTAMP) AS __time, {case.columns}
-        FROM {parquet(path)} {case.grouping} PARTITIONED BY {case.grain} CLUSTERED BY {case.keys}
+        FROM {source} {case.grouping} PARTITIONED BY {case.grain} CLUSTERED BY {case.keys}
     """
 
 
-def msq_loader(db, case, path, **context):
+def msq_loader(db, case, source, **context):
     def size():
         return msq_rows(db, "SELECT SUM(size) FROM sys.segments")[0][0]
 
@@ -115,15 +116,15 @@ def msq_loader(db, case, path, **context):
     context["finalizeAggregations"] = not case.grouping
     return Loader(
         clear,
-        lambda: db.sql(msq_statement(case, path), context=context),
+        lambda: db.sql(msq_statement(case, source), context=context),
         size,
         lambda: msq_rows(db, case.totals.format("loaded")),
     )
 
 
-def clickhouse_loader(session, case, path, block_rows):
-    """It does not sync its files. Columns are nullable only if the file holds a NULL in them."""
-    query = f"SELECT {case.columns} FROM file('{path}') {case.grouping}"
+def clickhouse_loader(session, case, source, block_rows):
+    """It does not sync its files. Columns are nullable only where the input's schema says so."""
+    query = f"SELECT {case.columns} FROM {source} {case.grouping}"
     chunk = CLICKHOUSE_CHUNKS.get(case.grain)
     partition = f"PARTITION BY {chunk}({case.time})" if chunk else ""
     if case.grain == "HOUR":  # Each block would make a part for every hour.
@@ -155,16 +156,16 @@ def clickhouse_loader(session, case, path, block_rows):
     )
 
 
-def best_block_rows(session, path):
+def best_block_rows(session, source):
     return min(
-        BLOCK_ROWS, key=lambda rows: clickhouse_loader(session, CASES[0], path, rows).seconds(1)
+        BLOCK_ROWS, key=lambda rows: clickhouse_loader(session, CASES[0], source, rows).seconds(1)
     )
 
 
-def duckdb_loader(connection, case, path):
+def duckdb_loader(connection, case, source):
     """It has no partitions, so the chunk is the first sort key."""
     chunk = "" if case.grain == "ALL" else f"date_trunc('{case.grain}', {case.time}), "
-    query = f"SELECT {case.columns} FROM '{path}' {case.grouping} ORDER BY {chunk}{case.keys}"
+    query = f"SELECT {case.columns} FROM {source} {case.grouping} ORDER BY {chunk}{case.keys}"
     size = "SELECT used_blocks * block_size FROM pragma_database_size()"
     return Loader(
         lambda: connection.execute("DROP TABLE IF EXISTS loaded; CHECKPOINT"),
@@ -190,7 +191,7 @@ def ray_data_loader(folder, reader, case, path):
         return table.cast(pa.schema(plain)).append_column("year", pc.year(table[case.time]))
 
     def load():
-        rows = ray.data.read_parquet(str(path)).map_batches(
+        rows = ray.data.read_parquet(path).map_batches(
             prepare, batch_format="pyarrow", batch_size=None
         )
         rows.sort(["year", *case.keys.split(", ")]).write_parquet(str(folder))
@@ -233,14 +234,15 @@ def beside_peers(db, folder, cases, chosen):
         }
         if "ClickHouse" in names:
             session = opened.enter_context(clickhouse_in(folder))
-            rows = chosen.block_rows or best_block_rows(session, lineitem(chosen.scale))
+            first = SOURCES["ClickHouse"](lineitem(chosen.scale))
+            rows = chosen.block_rows or best_block_rows(session, first)
             peers["ClickHouse"] = partial(clickhouse_loader, session, block_rows=rows)
         show("Case", *names, "Speed against the fastest", "Bytes against ClickHouse", header=True)
         for case in cases:
             path = case.file(chosen.scale)
             wanted = [name for name in names[1:] if name != "Ray Data" or case == CASES[0]]
-            others = {name: peers[name](case, path) for name in wanted}
-            compare(case, msq_loader(db, case, path), others, names, chosen.repeat)
+            others = {name: peers[name](case, SOURCES[name](path)) for name in wanted}
+            compare(case, msq_loader(db, case, parquet(path)), others, names, chosen.repeat)
     print()
 
 
@@ -250,7 +252,7 @@ def growth(folder, chosen):
     seconds = []
     with msq_in(folder, chosen.ray) as db:
         for scale in (chosen.scale / 2, chosen.scale * 5):
-            loader = msq_loader(db, CASES[0], lineitem(scale), memoryLimit=GIGABYTE)
+            loader = msq_loader(db, CASES[0], parquet(lineitem(scale)), memoryLimit=GIGABYTE)
             if not seconds:
                 loader.load()
             with peak_memory() as peaks:
@@ -262,7 +264,7 @@ def growth(folder, chosen):
 
 def cold_start(folder, path, ray):
     """A new process that loads once and exits."""
-    command = [sys.executable, "-m", "msq", "sql", msq_statement(CASES[0], path)]
+    command = [sys.executable, "-m", "msq", "sql", msq_statement(CASES[0], parquet(path))]
     started = time.perf_counter()
     subprocess.run([*command, "--warehouse", folder, "--ray", ray], check=True, capture_output=True)
     return time.perf_counter() - started
@@ -277,7 +279,8 @@ def main():
     with scratch() as folder:
         if cases := [case for case in CASES if is_wanted(case.name)]:
             with msq_in(folder, chosen.ray) as db:
-                msq_loader(db, cases[0], cases[0].file(chosen.scale)).load()  # Warms the workers.
+                warming = parquet(cases[0].file(chosen.scale))
+                msq_loader(db, cases[0], warming).load()
                 beside_peers(db, folder, cases, chosen)
         if is_wanted(GROWTH):
             growth(folder / "growth", chosen)

@@ -40,7 +40,7 @@ TOTALS = """
     FROM {} GROUP BY l_returnflag ORDER BY l_returnflag
 """
 WIDE_TOTALS = "SELECT count(*), sum(c0), count(c2), sum(c7), sum(length(c98)) FROM {}"
-DIMENSIONS = "l_shipdate, l_shipmode, l_returnflag, l_linestatus, l_discount, l_tax"
+DIMENSIONS = "l_shipdate, l_shipmode, l_returnflag, l_linestatus"
 METRICS = """count(*) AS line_count, sum(l_quantity) AS quantity, sum(l_extendedprice) AS price,
     max(l_orderkey) AS last_order"""
 ROLLUP_TOTALS = """
@@ -64,6 +64,16 @@ class Case:
     totals: str = TOTALS
 
 
+def rollup(name, dimensions):
+    return Case(
+        name,
+        "l_shipmode, l_returnflag",
+        columns=f"{dimensions}, {METRICS}",
+        grouping=f"GROUP BY {dimensions}",
+        totals=ROLLUP_TOTALS,
+    )
+
+
 CASES = [
     Case("few-valued string", "l_shipmode, l_partkey"),
     Case("many-valued string", "l_comment, l_orderkey"),
@@ -71,13 +81,8 @@ CASES = [
     Case("skewed", "l_hot, l_suppkey", columns=f"*, {HOT_KEY}"),
     Case("one chunk", "l_shipmode, l_partkey", "ALL"),
     Case("100 columns", "c3, c10", "MONTH", wide, "ts", totals=WIDE_TOTALS),
-    Case(
-        "rollup",
-        "l_shipmode, l_returnflag",
-        columns=f"{DIMENSIONS}, {METRICS}",
-        grouping=f"GROUP BY {DIMENSIONS}",
-        totals=ROLLUP_TOTALS,
-    ),
+    rollup("rollup, strong", DIMENSIONS),  # About 26,000 groups.
+    rollup("rollup, weak", f"{DIMENSIONS}, l_discount, l_tax"),  # 2.5 million at scale 2.
     Case("hourly chunks", "l_shipmode, l_partkey", "HOUR", timed_lineitem, "ts"),
 ]
 SOURCES = {"ClickHouse": "file('{}')".format, "DuckDB": "'{}'".format, "Ray Data": str}

@@ -21,6 +21,7 @@ _MIN_TASK_ROWS = 1 << 16  # Below this, starting a task costs more than sharing 
 _SCAN_TASK_ROWS = 1 << 22
 _MOST_SCAN_TASKS = 4000
 _SHUFFLE_TASK_ROWS = 1 << 22
+JOIN_TASK_ROWS = 10 << 20  # Most only pass through, and each task pays for a slice of every run.
 _LOAD_TASK_ROWS = 1 << 20
 _MOST_TASKS = 100_000  # Of a stage. The controller holds them all, so past this they grow instead.
 _USUAL_ROW_BYTES = 32
@@ -87,10 +88,10 @@ class Sizing:
         most = max(_MOST_SCAN_TASKS, 4 * self.workers)  # Each costs the controller time and memory.
         return self._tasks(rows, max(_SCAN_TASK_ROWS, -(-rows // most)))
 
-    def partitions(self, size: Estimate | StageOutput) -> int:
+    def partitions(self, size: Estimate | StageOutput, most_rows: int = _SHUFFLE_TASK_ROWS) -> int:
         """For an operator that holds its input. Each task cuts further what still does not fit."""
         work = size.rows if self.rows_per_task else max(size.rows, size.bytes // _USUAL_ROW_BYTES)
-        return max(self._tasks(work, _SHUFFLE_TASK_ROWS), min(self.parts(size), _MOST_SLICES))
+        return max(self._tasks(work, most_rows), min(self.parts(size), _MOST_SLICES))
 
     def parts(self, size: Estimate | StageOutput) -> int:
         """How many it takes for each to fit, short of making them tiny."""

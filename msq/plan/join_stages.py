@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from msq.functions import can_fail
 from msq.plan.estimates import KEY_FILTER_RATIO, Estimate
 from msq.plan.expr import Call, Literal, columns_in
-from msq.plan.flow import Flow, detached, reading, stand_in
+from msq.plan.flow import JOIN_TASK_ROWS, Flow, detached, reading, stand_in
 from msq.plan.join_lookups import bounds_of, lookups_of
 from msq.plan.nodes import Fields, Join, JoinKey, JoinKind, Plan
 from msq.plan.partitions import bucket_bytes, even_spans, split_runs
@@ -125,7 +125,7 @@ class JoinStager:
         left_bytes, right_bytes = bucket_bytes(left), bucket_bytes(right)
         both = Estimate(left.rows + right.rows, _table_bytes(right))
         sizing = self.stages.sizing
-        count = sizing.partitions(both)
+        count = sizing.partitions(both, JOIN_TASK_ROWS)
         fair_share = max((left_bytes.sum() + right_bytes.sum()) / count, 1)
         for buckets in even_spans(left_bytes + right_bytes, count):
             node, probe, build = join, left, right

@@ -78,6 +78,9 @@ def _prefix(text: str) -> str:
     if text in ("", "env:") or (url and (not url[2] or "?" in text or _steps(text) is None)):
         examples = "/data, https://example.com/files, s3://bucket/prefix or env:NAME"
         raise invalid(f"A prefix has no query and no step up. It looks like {examples}.")
+    # It would match nothing, and the console lists the prefixes. Azure names a container so.
+    if url and "@" in url[2] and not url[1].startswith(("az", "abfs")):
+        raise invalid("A prefix has no login. Give that in the statement.")
     if url or text.startswith("env:"):
         return text
     return os.path.realpath(os.path.expanduser(text))

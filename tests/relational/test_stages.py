@@ -11,6 +11,7 @@ from support import rows
 
 import msq
 from msq.operators import shuffle_read
+from msq.plan import flow
 
 SHUFFLED = {"sqlJoinAlgorithm": "sortMerge", "rowsPerTask": 60}
 
@@ -114,3 +115,12 @@ def test_groups_are_hashed_only_if_they_turn_out_to_be_many(db, groups, hashed):
     assert sorted(zip(*found.to_pydict().values(), strict=True)) == [(n, 2) for n in numbers[0]]
     plan = db.sql(f"EXPLAIN ANALYZE {sql}", numbers, context).to_arrow()["PLAN"].to_pylist()
     assert any("hash shuffle" in line for line in plan) == hashed
+
+
+def test_tasks_grow_once_a_stage_has_the_most_that_it_may(db, monkeypatch):
+    monkeypatch.setattr(flow, "_MOST_TASKS", 5)
+    sql = "SELECT COUNT(*), SUM(n) FROM (SELECT DISTINCT n FROM RANGE(1000) AS t(n))"
+    result = db.sql(sql, context={"rowsPerTask": 1})
+    assert list(result) == [(1000, 499500)]
+    scan, grouping, _ = result.report.stages
+    assert scan.tasks == 5 and grouping.tasks <= 6  # Hash buckets do not divide evenly.

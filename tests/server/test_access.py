@@ -253,7 +253,17 @@ def test_buckets(moto_url, site, monkeypatch):
         uris(wider, **elsewhere)
 
 
-@pytest.mark.parametrize("prefix", ["", "env:", "https://", "s3://b/../c", "http://localhost/a?b"])
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "",
+        "env:",
+        "https://",
+        "s3://b/../c",
+        "http://localhost/a?b",
+        "postgresql://u:p@localhost/db",
+    ],
+)
 def test_unclear_prefixes(prefix):
     with pytest.raises(Error, match="A prefix"):
         Access.within([prefix], [])

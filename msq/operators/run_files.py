@@ -14,7 +14,8 @@ from msq.plan.runs import InputLost, RunFile
 from segments.batch import Batch, LazyColumns
 from segments.kernel import Vector
 from segments.segment.encoder import Output
-from segments.segment.reader import Content, Segment
+from segments.segment.pages import Content
+from segments.segment.reader import Segment
 from segments.types import type_holding
 
 

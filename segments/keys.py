@@ -233,12 +233,12 @@ def _append_digit(
 
 @leaf_kernel
 def _ends(values: Vector, valid: Vector) -> tuple[int, int]:
-    low, high = np.int64(_GREATEST), np.int64(-_GREATEST - 1)
+    low, high = _GREATEST, -_GREATEST - 1
     for row in range(len(values)):
         counts = len(valid) == 0 or valid[row]
         low = min(low, values[row] if counts else _GREATEST)
         high = max(high, values[row] if counts else -_GREATEST - 1)
-    return int(low), int(high)
+    return low, high
 
 
 def _digit_of(column: pa.Array) -> tuple[_Digit, Vector]:

@@ -2,6 +2,7 @@
 
 import io
 import random
+import tracemalloc
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from segments.folder_store import FolderStore
 from segments.metadata import SegmentFile, StoredColumn
 from segments.packing import BLOCK_ROWS
 from segments.segment.format import PAGE_ROWS
+from segments.segment.kept import SHELF
 from segments.segment.reader import Segment
 from segments.segment.selection import Selection
 from segments.segment.sieves import exactly_within
@@ -240,3 +242,20 @@ def test_bitmaps_leave_just_the_matching_rows(tmp_path, kind):
     store, file = written(tmp_path, [(kind, column)])
     left = rows_left(store, file, kind, Within("c", (Range("v42", "v42"),)))
     assert left == list(range(42, 30_000, 100))
+
+
+def test_what_is_kept_of_segments_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr("segments.segment.reader._SETTLED_NS", 0)
+    texts = columns.from_values([f"{row:0200}" for row in range(9000)], VARCHAR)
+    limit = 3 * texts.nbytes
+    SHELF.clear()
+    tracemalloc.start()
+    for number in range(12):
+        store, file = written(tmp_path / str(number), [(VARCHAR, texts)])
+        for segment in Segment.open_each(store, [file], keep_bytes=limit):
+            assert segment.read(0, VARCHAR, 0, 9000).equals(texts)
+    held = tracemalloc.get_traced_memory()[0]
+    SHELF.clear()
+    freed = held - tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert texts.nbytes / 2 < freed < limit

@@ -24,6 +24,7 @@ from msq.operators.shuffle_read import packed_share
 from msq.plan.physical import FilterId, HashJoin, KeyFilter, Share, Work
 from msq.plan.runs import Numbered, Place, TaskOutput
 from segments.kernel import Vector
+from segments.segment.kept import SHELF
 
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 512 << 20, -2: 32 << 20, -3: 32 << 20}
@@ -128,6 +129,7 @@ class Worker:
         shutil.rmtree(self._scratch.path / try_id, ignore_errors=True)
 
     def close(self) -> None:
+        SHELF.clear()
         self._scratch.remove()
 
     def _shared_by(self, task: Task) -> Shared:

@@ -100,7 +100,8 @@ def _is_quick_to_repeat(node: Aggregate) -> bool:
     """Whether its keys come from a table's rows with no work on text."""
     source, exprs = node.source, [key.expr for key in node.keys]
     while isinstance(source, Project):
-        source, exprs = source.source, [*exprs, *(output.expr for output in source.outputs)]
+        exprs += [output.expr for output in source.outputs]
+        source = source.source
     if not isinstance(source, Scan) or not isinstance(source.origin, Snapshot):
         return False
     exprs += (t for t in conjuncts(source.predicate) if condition_of(t, source.reads) == ALWAYS)

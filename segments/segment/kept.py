@@ -15,7 +15,7 @@ from typing import Any
 from segments.kernel import Vector
 from segments.segment import format as fmt
 
-_MAX_SEGMENTS = 4096  # Each may hold a memory map, of which a process can have only so many.
+_MAX_SEGMENTS = 1 << 14  # Each may hold a memory map, of which a process can have only so many.
 _IDLE_SECONDS = 120
 
 
@@ -24,7 +24,7 @@ class Kept:
     """Of one segment. Threads may make the same part twice, which is harmless."""
 
     room: int = 0  # The size up to which it takes parts that are not essential.
-    size: int = 0
+    size: int = 1 << 14  # For its objects, and the ends of its mapping.
     used: float = 0
     mapping: Vector | None = None
     footer: fmt.Footer | None = None
@@ -54,7 +54,7 @@ class _Shelf:
 
     def get(self, name: Hashable, max_bytes: int) -> Kept:
         with self._lock:
-            kept = self._kept[name] = self._kept.pop(name, None) or Kept()
+            kept = self._kept[name] = self._kept.pop(name) if name in self._kept else Kept()
             kept.used, kept.room = time.monotonic(), max_bytes // 2
             if len(self._kept) > _MAX_SEGMENTS:
                 del self._kept[next(iter(self._kept))]
@@ -66,6 +66,12 @@ class _Shelf:
             excess = sum(kept.size for kept in self._kept.values()) - max_bytes
             while excess > 0 and self._kept:
                 excess -= self._kept.pop(next(iter(self._kept))).size
+
+    def clear(self) -> None:
+        with self._lock:
+            if self._sweeper is not None:
+                self._sweeper.cancel()
+            self._kept, self._sweeper = {}, None
 
     def _sweep_later(self) -> None:
         if self._sweeper is None and self._kept:

@@ -75,14 +75,17 @@ class Segment:
         Opening a remote file asks for its footer, so the next few are opened early.
         """
         opened: deque[tuple[Content, str, Kept]] = deque()
-        added = 0
+        added = 0  # Since the last trim, which looks at every segment that is kept.
 
         def next_one() -> Iterator[Segment]:
             nonlocal added
             content, path, kept = opened.popleft()
-            before = kept.size
-            yield Segment._of(content, path, kept)
-            if (added := added + kept.size - before) > keep_bytes // 8 > 0:
+            before = kept.size if kept.footer else 0
+            try:
+                yield Segment._of(content, path, kept)
+            finally:
+                added += kept.size - before
+            if added > keep_bytes // 8 > 0:
                 SHELF.trim(keep_bytes)
                 added = 0
 
@@ -97,7 +100,7 @@ class Segment:
             while opened:
                 yield from next_one()
         finally:
-            if keep_bytes:
+            if keep_bytes and added:
                 SHELF.trim(keep_bytes)
 
     @staticmethod

@@ -28,6 +28,7 @@ _NO_BYTES = pa.py_buffer(b"")
 _EVERY_ROW = np.frombuffer(b"", bool)
 _FIRST_EIGHT = np.arange(8)
 _PADDING = np.zeros(64, np.uint8)
+_CACHED_ROWS = 1 << 21
 _MIN_KERNEL_ROWS = 32  # Fewer are taken sooner by Arrow, and without waiting for numba to load.
 _INT32, _INT64, _BOOLEAN_ID = pa.int32(), pa.int64(), pa.bool_().id
 # By id, because Arrow hashes a type by spelling it out.
@@ -276,8 +277,10 @@ def take_coded(column: pa.Array, rows: pa.Array) -> pa.Array:
     is_list = isinstance(column, pa.LargeListArray)
     has_runs = is_list or is_text(column)
     is_mixed = 0 < column.null_count < len(column)
-    if not (has_runs or is_mixed) or len(rows) - rows.null_count < _MIN_KERNEL_ROWS:
+    if len(rows) - rows.null_count < _MIN_KERNEL_ROWS:
         return _TAKE.call([column, rows], _UNCHECKED)
+    if not (has_runs or is_mixed):
+        return _take_fixed(column, rows)
     valid = validity(rows)
     if column.null_count:
         known = _TAKE.call([column.is_valid(), rows], _UNCHECKED)
@@ -300,6 +303,26 @@ def take_coded(column: pa.Array, rows: pa.Array) -> pa.Array:
     return from_list_parts(ends, from_text_parts(offsets[:-8], data, kind=elements.type), valid)
 
 
+def _take_fixed(column: pa.Array, rows: pa.Array) -> pa.Array:
+    """From a column that is too long for the cache, values are asked for well ahead."""
+    is_long = len(column) > _CACHED_ROWS and not column.null_count and not rows.null_count
+    if not is_long or not (is_dictionary(column) or column.type.id in _DTYPES):
+        return _TAKE.call([column, rows], _UNCHECKED)
+    values = numbers(column)
+    taken, bits = np.empty(len(rows), values.dtype), f"u{values.itemsize}"
+    _gather(values.view(bits), numbers(rows), taken.view(bits))
+    if is_dictionary(column):
+        return from_codes(taken, column.dictionary)
+    return from_numbers(taken, column.type)
+
+
+@leaf_kernel
+def _gather(values: Vector, rows: Vector, taken: Vector) -> None:
+    for i in range(len(rows)):
+        prefetch(values, np.int64(rows[np.uint64(min(i + 256, len(rows) - 1))]) * values.itemsize)
+        taken[i] = values[np.uint64(rows[i])]
+
+
 def _take_with_nulls(column: pa.Array, rows: pa.Array, known: pa.Array) -> pa.Array:
     """Arrow would branch on each row's NULL flag, which takes several times as long."""
     if is_dictionary(column):
@@ -308,7 +331,7 @@ def _take_with_nulls(column: pa.Array, rows: pa.Array, known: pa.Array) -> pa.Ar
     kind, data = column.type, column.buffers()[1]
     every = pa.Array.from_buffers(kind, len(column), [None, data], offset=column.offset)
     valid = truth(known) if known.null_count else known.buffers()[1]
-    taken = _TAKE.call([every, rows], _UNCHECKED).buffers()[1]
+    taken = _take_fixed(every, rows).buffers()[1]
     return pa.Array.from_buffers(kind, len(rows), [_bitmap(valid), taken])
 
 
@@ -329,6 +352,7 @@ def _place(offsets: Vector, rows: Vector, valid: Vector, starts: Vector, ends: V
     """Where each row starts in the source, and ends in the result. Gives the greatest length."""
     total = longest = ends[0] = 0
     for i in range(len(rows)):
+        prefetch(offsets, np.int64(np.uint32(rows[np.uint64(min(i + 256, len(rows) - 1))])) * 8)
         wanted = len(valid) == 0 or valid[i]
         row = np.uint64(rows[i] * wanted)
         starts[i] = offsets[row]
@@ -362,7 +386,9 @@ def _place_runs(
 def _copy_texts(data: Vector, starts: Vector, ends: Vector, taken: Vector) -> None:
     """One move of a fixed size beats a call to memcpy. The next text overwrites the excess."""
     for i in range(len(starts)):
-        prefetch(data, starts[np.uint64(min(i + 32, len(starts) - 1))])
+        coming = starts[np.uint64(min(i + 64, len(starts) - 1))]
+        prefetch(data, coming)
+        prefetch(data, coming + 63)  # The move nearly always spans two cache lines.
         start, end, length = starts[i], ends[i], ends[i + 1] - ends[i]
         if length > 64 or start + 64 > len(data):
             copy_bytes(taken, end, data, start, length)

@@ -55,6 +55,18 @@ def test_coded_pieces_are_joined_and_taken_by_value(seed):
     assert columns.take(whole[3:], rows).to_pylist() == [expected[3 + row] for row in rows]
 
 
+@pytest.mark.parametrize("kind", [pa.float64(), pa.date32(), pa.bool_(), "codes"], ids=str)
+@pytest.mark.parametrize("nulls", [False, True])
+def test_take_from_a_column_too_long_for_the_cache(kind, nulls):
+    rng = np.random.default_rng(0)
+    numbers = rng.integers(0, 3, 2_200_000, np.int32)
+    codes = pa.array(numbers, mask=numbers == 1 if nulls else None)
+    texts = columns.from_values(["a", "b", "c"], VARCHAR)
+    column = pa.DictionaryArray.from_arrays(codes, texts) if kind == "codes" else codes.cast(kind)
+    rows = rng.integers(0, len(numbers) - 5, 1000)
+    assert columns.take(column[5:], rows).equals(column[5:].take(rows))
+
+
 def test_a_constant_text_needs_no_kernel(tmp_path):
     script = (
         f"import sys, msq; db = msq.connect({str(tmp_path)!r}, ray='off');"

@@ -28,10 +28,10 @@ TIMING = r"\(\d+\.\d\d s\)"
 
 
 class Terminal:
-    def __init__(self, home):
+    def __init__(self, home, kind):
         self.master, slave = os.openpty()
         termios.tcsetwinsize(slave, (40, 200))
-        variables = {"HOME": str(home), "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+        variables = {"HOME": str(home), "TERM": kind, "PROMPT_TOOLKIT_NO_CPR": "1"}
         self.process = subprocess.Popen(
             ["setsid", "--ctty", *SHELL],  # So that Ctrl-C becomes a signal.
             stdin=slave,
@@ -69,8 +69,8 @@ class Terminal:
 def start(tmp_path):
     started = []
 
-    def new_terminal():
-        started.append(Terminal(tmp_path))
+    def new_terminal(kind="xterm"):
+        started.append(Terminal(tmp_path, kind))
         return started[-1]
 
     yield new_terminal
@@ -124,6 +124,16 @@ def test_ctrl_c_stops_only_the_statement(start, db):
     terminal.process.terminate()
     assert terminal.process.wait(120) == 128 + signal.SIGINT
     assert rows(db, "SHOW TABLES") == []
+
+
+def test_a_dumb_terminal_shows_progress_and_keeps_an_early_ctrl_d(start):
+    terminal = start("dumb")
+    terminal.type(f"{ENDLESS}\r")
+    terminal.wait_for(r"stage 0 \(")
+    terminal.type(CTRL_D)
+    terminal.process.send_signal(signal.SIGINT)  # The key would discard what has been typed.
+    assert terminal.process.wait(120) == 0
+    assert termios.tcgetattr(terminal.master)[-1][termios.VEOF] == CTRL_D.encode()
 
 
 def test_history_is_private_and_holds_no_secret(start, tmp_path):

@@ -81,7 +81,7 @@ def _execute(
     text: str, warehouse: str, ray: str, output_format: str, variables: tuple[str, ...]
 ) -> None:
     with _as_a_command(), msq.connect(warehouse, ray) as db:
-        from msq.cli.session import run_script
+        from msq.cli.script import run_script
         from msq.cli.variables import with_variables
 
         run_script(db, with_variables(text, variables), output_format)

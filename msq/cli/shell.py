@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from msq.cli.session import FORMATS, run_script
+from msq.cli.script import FORMATS, run_script
 from msq.cli.variables import with_variables
 from msq.client import Connection
 from msq.sql.script import split_script
@@ -27,6 +27,7 @@ HELP = r"""A statement may take several lines, and ends with a semicolon. A SET 
 Tab completes a name. Up and Ctrl-R search the history. Ctrl-C stops the statement."""
 
 _COMMAND = re.compile(r"\s*(?:(\\\S*|\.[a-z]+\b)(.*?)|(help|quit|exit))[\s;]*", re.I | re.DOTALL)
+_LAST_LINE = re.compile(r"(;|\*/)\s*(--|/\*|$)")  # Any other is spared a scan of the whole entry.
 _ALIASES = {
     **dict.fromkeys([r"\h", r"\help", ".help", "help"], r"\?"),
     **dict.fromkeys([r"\quit", ".quit", ".exit", "quit", "exit"], r"\q"),
@@ -57,7 +58,7 @@ class Shell:
         pending: list[str] = []
         for line in lines:
             pending.append(line)
-            may_end = len(pending) == 1 or ";" in line or "*/" in line
+            may_end = len(pending) == 1 or _LAST_LINE.search(line)
             if may_end and is_complete(entry := "".join(pending)):
                 self.enter(entry)
                 pending = []

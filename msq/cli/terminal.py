@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import suppress
+import termios
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from prompt_toolkit import PromptSession
@@ -22,6 +24,20 @@ from msq.sql.script import StatementText
 _ROWS_SHOWN = 100
 
 
+@contextmanager
+def _ctrl_d_as_a_key() -> Iterator[None]:
+    """Typed while a statement runs, the terminal would take it, and the prompt never see it."""
+    usual, changed = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
+    changed[-1][termios.VEOF] = os.fpathconf(sys.stdin.fileno(), "PC_VDISABLE")
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, changed)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):  # The terminal has been closed.
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, usual)
+
+
+@_ctrl_d_as_a_key()
 def converse(shell: Shell, catalog: Connection) -> None:
     if sys.stdout.isatty():
         shell.max_table_rows = _ROWS_SHOWN

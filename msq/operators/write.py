@@ -34,7 +34,7 @@ from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, Valu
 
 _MAX_KEY_LENGTH = 1024
 _FILES_AT_ONCE = 32
-_COLUMNS_AHEAD = 12
+_MAX_COLUMNS_AHEAD = 16  # Of a slow one, whose bytes come first in the file.
 _T = TypeVar("_T")
 _FIXED_WIDTH = (BOOLEAN, BIGINT, FLOAT, DOUBLE, DATE, TIMESTAMP)
 _KeyRange: TypeAlias = tuple[tuple[int, ...], tuple[Value, ...], tuple[Value, ...]]
@@ -117,7 +117,12 @@ def write_segments(
         slow_first = sorted(sink.columns, key=lambda pair: pair[0].type in _FIXED_WIDTH)
         # Large segments are few, so a load ends with idle cores that a second thread can use.
         is_large = len(plan.order) >= BATCH_ROWS * len(paths)
-        columns = (_on_two_threads if is_large else starmap)(encoded, slow_first)
+        ahead = min(max(task.budget // 8 // (8 * len(plan.order)), 1), _MAX_COLUMNS_AHEAD)
+        columns = (
+            _on_two_threads(encoded, slow_first, ahead)
+            if is_large
+            else starmap(encoded, slow_first)
+        )
         for column in chain.from_iterable(columns):
             for segment in column.encoded:
                 writers[segment].place(column, segment)
@@ -135,13 +140,15 @@ def _whole(runs: Sequence[Batch], column: Column) -> pa.Array:
     return cols.concat([run[column.name] for run in runs])
 
 
-def _on_two_threads(function: Callable[..., _T], calls: Iterable[Iterable[Any]]) -> Iterator[_T]:
+def _on_two_threads(
+    function: Callable[..., _T], calls: Iterable[Iterable[Any]], ahead: int
+) -> Iterator[_T]:
     """Results come in order, so that a file's bytes do not depend on timing."""
     threads, started = ThreadPoolExecutor(2), deque[Future[_T]]()
     try:
         for arguments in calls:
             started.append(threads.submit(function, *arguments))
-            if len(started) > _COLUMNS_AHEAD:
+            if len(started) > ahead:
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
@@ -166,7 +173,7 @@ def _created(store: Store, paths: Sequence[str]) -> Iterator[Sequence[Writer]]:
 
     # One thread writes while the other waits for the store.
     starts = range(0, len(paths), _FILES_AT_ONCE)
-    list(_on_two_threads(create, ([paths[at : at + _FILES_AT_ONCE]] for at in starts)))
+    list(_on_two_threads(create, ([paths[at : at + _FILES_AT_ONCE]] for at in starts), 2))
 
 
 def _plan_segments(work: WriteSegments, keys: Mapping[Column, pa.Array]) -> _Plan:

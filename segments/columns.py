@@ -352,7 +352,8 @@ def _place(offsets: Vector, rows: Vector, valid: Vector, starts: Vector, ends: V
     """Where each row starts in the source, and ends in the result. Gives the greatest length."""
     total = longest = ends[0] = 0
     for i in range(len(rows)):
-        prefetch(offsets, np.int64(np.uint32(rows[np.uint64(min(i + 256, len(rows) - 1))])) * 8)
+        if len(offsets) > _CACHED_ROWS // 4 and i + 256 < len(rows):
+            prefetch(offsets, np.int64(np.uint32(rows[i + 256])) * 8)
         wanted = len(valid) == 0 or valid[i]
         row = np.uint64(rows[i] * wanted)
         starts[i] = offsets[row]

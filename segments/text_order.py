@@ -13,7 +13,7 @@ from segments.kernel import (
 )
 
 _FEW = 32
-_CACHED_ROWS = 2048
+_CACHED_ROWS = 256
 
 
 def text_ranks(offsets: Vector, data: Vector) -> Vector:
@@ -85,6 +85,9 @@ def _load_keys(offsets: Vector, data: Vector, rows: Vector, keys: Vector, depth:
     while len(rows):
         differences = np.uint64(0)
         for at in range(len(rows)):
+            if at + 64 < len(rows):
+                prefetch(offsets, 8 * np.int64(rows[at + 64]))
+                prefetch(data, offsets[rows[at + 32]] + depth)
             keys[at] = _prefix(data, offsets[rows[at]] + depth, offsets[rows[at] + np.uint32(1)])
             differences |= keys[at] ^ keys[0]
         if differences or not keys[0] & np.uint64(8):
@@ -92,6 +95,9 @@ def _load_keys(offsets: Vector, data: Vector, rows: Vector, keys: Vector, depth:
         first = offsets[rows[0]] + depth
         shared = offsets[rows[0] + np.uint32(1)] - first
         for at in range(1, len(rows)):
+            if at + 32 < len(rows):
+                prefetch(data, offsets[rows[at + 32]] + depth)
+                prefetch(data, offsets[rows[at + 32]] + depth + 63)
             start, end = offsets[rows[at]] + depth, offsets[rows[at] + np.uint32(1)]
             shared = _shared(data, first, start, min(shared, end - start))
         depth += shared
@@ -122,6 +128,7 @@ def _rank_texts(
                 for at in range(len(rows)):
                     prefetch(data, offsets[rows[at]] + depth + 7)
                     prefetch(data, offsets[rows[at]] + depth + 30)
+                    prefetch(offsets, 8 * np.int64(rows[min(at + 64, len(rows) - 1)]))
                     prefetch(ranked, 8 * np.int64(rows[at]))
             seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             third = len(rows) // 3

@@ -18,6 +18,7 @@ from ingest.sources.stores import ObjectStore, store_of
 from ingest.specs import checked
 from ingest.table_functions import S3_SETTINGS, s3_source
 from segments.errors import Error
+from segments.waiting import abandonable
 
 DRAFTS = ".drafts-"  # Starts the name of a folder of unfinished files, which readers skip.
 _REQUIRED = {"local": ("exportPath",), "s3": ("bucket", "prefix")}
@@ -87,7 +88,7 @@ class Prefix:
         where, keys = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/"}, []
         while True:
             with _explained(self.uri(), Exception):
-                listing = self.store.filesystem.call_s3("list_objects_v2", **where)
+                listing = abandonable(self.store.filesystem.call_s3, "list_objects_v2", **where)
             keys += [entry["Key"] for entry in listing.get("Contents", ())]
             keys += [entry["Prefix"] for entry in listing.get("CommonPrefixes", ())]
             if not listing["IsTruncated"]:
@@ -117,14 +118,16 @@ class Prefix:
 
     def remove(self, name: str) -> None:
         with _explained(self.uri(name), Exception):
-            for path in self.store.filesystem.find(self.uri(name)):
-                self.store.filesystem.rm_file(path)
+            for path in abandonable(self.store.filesystem.find, self.uri(name)):
+                abandonable(self.store.filesystem.rm_file, path)
 
 
 @contextmanager
 def _explained(uri: str, failures: type[Exception] = OSError) -> Iterator[None]:
     try:
         yield
+    except Error:
+        raise
     except failures as error:
         cause = getattr(error, "strerror", None) or error
         raise Error("StorageError", f"Cannot export to {uri}: {cause}.") from error

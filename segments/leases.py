@@ -46,8 +46,8 @@ def held(store: Store, writer: str, folder: str, reads: Mapping[str, int]) -> It
             with suppress(Error):
                 store.touch(path, content)
 
-    store.create_if_absent(path, content)
     try:
+        store.create_if_absent(path, content)
         store.confirm_exclusive(path, content)
         threading.Thread(target=renew, name="msq-lease", daemon=True).start()
         yield

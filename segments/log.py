@@ -13,6 +13,7 @@ from segments.log_format import Checkpoint, Commit, Summary, damaged
 from segments.segment_list import Packed, SegmentList
 from segments.snapshot import Snapshot
 from segments.store import FileInfo, Store
+from segments.waiting import holding
 
 _FILE_NAME = re.compile(r"([0-9]{20})\.(commit|checkpoint)")
 
@@ -32,7 +33,7 @@ class TableLog:
 
     def head(self) -> Snapshot:
         """The latest version. When nothing has changed, this costs two looks at the store."""
-        with self._lock:
+        with holding(self._lock):
             # The file differs if the warehouse has been deleted or replaced since.
             if self._head_file and self._head_file == self._info(self._head.version):
                 if commits := list(self.commits_after(self._head.version)):
@@ -104,7 +105,7 @@ class TableLog:
             content = log_format.encode_with_rows(state, segments)
             self.store.create_if_absent(self.path(head.version, "checkpoint"), content)
             packed = Packed(segments, self._where(head.version, "checkpoint"))
-            with self._lock:
+            with holding(self._lock):
                 self._checkpointed = replace(head, contents=SegmentList(packed))
                 if self._head is head:
                     self._head = self._checkpointed

@@ -10,6 +10,7 @@ import numpy as np
 
 from segments.kernel import Vector
 from segments.segment_cache import BLOCK_BYTES, Copy
+from segments.waiting import check_canceled, result_of
 
 T = TypeVar("T")
 Span: TypeAlias = tuple[int, int]
@@ -50,7 +51,7 @@ class RemoteFile:
         if piece is None and self._copy and (data := self._copy.read(start, stop)):
             return np.frombuffer(data, np.uint8)
         piece = piece or self._request([(start, stop)])[0]
-        return np.frombuffer(piece.data.result(), np.uint8, stop - start, start - piece.start)
+        return np.frombuffer(result_of(piece.data), np.uint8, stop - start, start - piece.start)
 
     def fetch_again(self, start: int, stop: int) -> None:
         """Take bytes that were wrong from the store anew, and mend the cache with them."""
@@ -90,6 +91,7 @@ class RemoteFile:
         return pieces
 
     def _fetched(self, start: int, stop: int) -> bytes:
+        check_canceled()
         data = self._fetch(start, stop)
         if self._copy:
             self._copy.write(start, data)

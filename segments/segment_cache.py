@@ -14,6 +14,7 @@ import re
 import shutil
 import stat
 import tempfile
+import time
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?) *(?:([KMGT])i?)?B?", re.IGNORECA
 _DISK_SHARE = 4  # Of the room that the disk would have without it: shuffles need the rest.
 _KEPT_SHARE = 0.75  # What an eviction leaves, so that the next is not due at once.
 _SUFFIX = ".copy"
+_LOCK_SECONDS = 2.0
+_stuck: set[str] = set()  # The folders whose lock did not come free when it was last waited for.
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +62,8 @@ class SegmentCache:
         which may be too high, but is taken anew at each eviction."""
         lock = _opened(f"{self.folder}/lock")
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not _took(lock, self.folder):
+                return False
             count = os.pread(lock, 8, 0)
             used = int.from_bytes(count) if len(count) == 8 else self._evicted(self.limit)
             room = shutil.disk_usage(self.folder).free + min(used, self.limit)
@@ -120,6 +124,20 @@ class Copy:
             if len(data := os.pread(self._file, count, offset)) == count:
                 return data
         return None
+
+
+def _took(lock: int, folder: str) -> bool:
+    """A process that is frozen while it holds the lock must not hold up the node's others."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _stuck.discard(folder)
+            return True
+        if folder in _stuck or time.monotonic() > deadline:
+            _stuck.add(folder)
+            return False
+        time.sleep(0.001)
 
 
 def _opened(path: str) -> int:

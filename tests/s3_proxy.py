@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 STATUSES = {
+    "301": "PermanentRedirect",
+    "400": "ExpiredToken",
     "403": "AccessDenied",
     "409": "ConditionalRequestConflict",
     "500": "InternalError",
@@ -25,7 +27,8 @@ PASSING = ("409", "500", "503", "drop request", "drop reply", "late 500", "trunc
 class Seen:
     method: str
     path: str
-    fault: str | None = None
+    fault: str | threading.Event | None = None  # An event holds the request back until it is set.
+    is_answered: bool = False  # By the server behind the proxy.
     size: int = 0  # Of the reply's body.
 
     @property
@@ -87,8 +90,12 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             fault = request.fault = self.server.choose(request)
             self.server.seen.append(request)
+        if isinstance(fault, threading.Event):
+            fault.wait()
         if fault in STATUSES:
             return self.refuse(fault)
+        if fault == "empty 200":
+            return self.answer(200, {}, 0, b"")
         if fault == "drop request":
             return self.hang_up()
         dropped = ("expect", "if-none-match") if fault == "ignore condition" else ("expect",)
@@ -97,7 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
             upstream.request(self.command, self.path, body, headers)
             reply = upstream.getresponse()
             content = reply.read()
-        request.size = len(content)
+        request.size, request.is_answered = len(content), True
         if fault == "late 500":
             return self.refuse("500")
         if fault == "stall":

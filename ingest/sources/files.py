@@ -6,9 +6,7 @@ import io
 import os
 import shutil
 import tempfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Protocol, TypeVar
@@ -17,11 +15,10 @@ from urllib.parse import quote
 from ingest.errors import unreadable
 from ingest.sources import compression
 from segments.errors import Error
+from segments.waiting import Threads, abandonable, map_on
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-_REQUESTS_AT_ONCE = 16
 
 
 class Origin(Protocol):
@@ -107,14 +104,8 @@ def fetched_ahead(fetch: Callable[[T], R], items: Iterable[T], remote: bool) -> 
     if not remote:
         yield from map(fetch, items)
         return
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(fetch, item))
-            if len(pending) == _REQUESTS_AT_ONCE:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    with Threads() as threads:
+        yield from map_on(threads, lambda item: abandonable(fetch, item), items)
 
 
 @dataclass(frozen=True, slots=True)

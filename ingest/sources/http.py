@@ -18,6 +18,7 @@ from ingest.access import Access
 from ingest.errors import invalid, unreadable
 from ingest.sources import compression
 from ingest.sources.files import File, changed
+from segments.waiting import abandonable
 
 _TIMEOUT_SECONDS = 60
 _TRIES = 4
@@ -116,7 +117,9 @@ class _Session(requests.Session):
         if span:
             headers["Range"] = f"bytes={span[0]}-{span[1] - 1}"
         with _without_secrets(uri):
-            response = self.get(address, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
+            response = abandonable(
+                self.get, address, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS
+            )
         if not response.ok and response.status_code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
             response.close()
             raise unreadable(uri, f"the server answered {response.status_code} {response.reason}")

@@ -1,6 +1,5 @@
-"""Druid's S3 settings as the options of s3fs."""
+"""Druid's S3 settings as the options of s3fs, and s3fs as msq sets it up."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
@@ -9,6 +8,7 @@ from ingest.access import Access
 from ingest.errors import invalid
 from ingest.sources.files import blamed_on
 from ingest.sources.options import S3Options, revealed
+from segments.s3 import policy
 
 
 def s3fs_options(
@@ -31,7 +31,7 @@ def s3fs_options(
         url = f"{options.client_config.protocol}://{url}"
     if url and "@" in url:
         raise invalid('An S3 endpoint cannot hold credentials: give them in "properties".')
-    if url and url.rstrip("/") != _own_endpoint():
+    if url and url.rstrip("/") != (policy.own_endpoint() or "").rstrip("/"):
         check(url)
         if keys["key"] is None and not given.anonymous:
             access.refuse("its own AWS credentials to go to another endpoint. Give keys for it")
@@ -59,9 +59,35 @@ def s3fs_options(
     }
 
 
-def _own_endpoint() -> str:
-    url = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
-    return url.rstrip("/")
+def s3fs_for(settings: dict[str, Any]) -> Any:
+    """By itself, s3fs tries only a broken connection or a cut reply again."""
+    from aiobotocore.session import AioSession
+    from s3fs import S3FileSystem
+
+    session = AioSession(profile=settings.pop("profile", None))
+    policy.end_redirect_loops(session)
+    session.register("needs-retry.s3", _pause_before_retry)
+    session.register("after-call.s3", _reword)
+    config = policy.client_settings() | (settings.pop("config_kwargs", None) or {})
+    return S3FileSystem(**settings, session=session, config_kwargs=config)
+
+
+def _pause_before_retry(
+    response: Any, caught_exception: Exception | None, attempts: int, **_: object
+) -> float | None:
+    from botocore.exceptions import ConnectionError
+
+    if response is None:
+        allowed = policy.TRIES_UNREACHED if isinstance(caught_exception, ConnectionError) else 1
+    else:
+        allowed = policy.TRIES if policy.may_pass(*policy.fault_in(response[1])) else 1
+    return policy.pause_after(attempts) if attempts < allowed else None
+
+
+def _reword(parsed: Any, **_: object) -> None:
+    if "Error" in parsed:
+        cause, advice = policy.explanation(*policy.fault_in(parsed))
+        parsed["Error"]["Message"] = f"{cause}. {advice}".rstrip(". ")
 
 
 def _assumed_keys(

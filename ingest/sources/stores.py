@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import IO, Any
 
 from ingest.errors import invalid
 from ingest.sources import globs
 from ingest.sources.files import File, blamed_on, changed
-from segments.s3.client import aws_environment
+from ingest.sources.s3 import s3fs_for
+from segments.s3.policy import aws_environment
+from segments.waiting import abandonable
 
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "modify", "last_modified")
 # The others wrap local files or other URLs, run code, or are read through another source.
@@ -40,11 +42,13 @@ class ObjectStore:
 
     def open(self, file: File) -> IO[bytes]:
         # s3fs holds every later request of this stream to the ETag that it sees here.
-        stream: IO[bytes] = self.filesystem.open(file.address, "rb", block_size=8 << 20)
+        stream: IO[bytes] = abandonable(self.filesystem.open, file.address, "rb", 8 << 20)
         details = getattr(stream, "details", None) or self.filesystem.info(file.address)
         if _version(details) != file.version:
             stream.close()
             raise changed(file)
+        if (cache := getattr(stream, "cache", None)) is not None:
+            cache.fetcher = partial(_fetched, file, cache.fetcher)
         return stream
 
     def file_at(self, path: str) -> File:
@@ -58,7 +62,7 @@ class ObjectStore:
         folder, _, start = prefix.rpartition("/") if "/" in prefix else (prefix, "", "")
         narrowing = {"prefix": start} if start and self.protocol == "s3" else {}
         with blamed_on(f"{self.protocol}://{prefix}"):
-            listing = self.filesystem.find(folder, detail=True, **narrowing)
+            listing = abandonable(self.filesystem.find, folder, detail=True, **narrowing)
         found = {name.lstrip("/"): details for name, details in listing.items()}
         folder = folder.strip("/")
         return [
@@ -85,7 +89,7 @@ class ObjectStore:
     def _object_at(self, path: str) -> File | None:
         with blamed_on(f"{self.protocol}://{path}"):
             try:
-                details = self.filesystem.info(path)
+                details = abandonable(self.filesystem.info, path)
             except FileNotFoundError:
                 return None
         return self._file(details) if details["type"] == "file" else None
@@ -126,6 +130,15 @@ def _host_of(protocol: str, path: str) -> str:
     return host.rpartition("@")[2] if has_login else host
 
 
+def _fetched(file: File, fetch: Callable[[int, int], bytes], start: int, stop: int) -> bytes:
+    try:
+        return abandonable(fetch, start, stop)
+    except OSError as error:
+        if "PreconditionFailed" in str(error):
+            raise changed(file) from None
+        raise
+
+
 def _version(details: Mapping[str, Any]) -> str:
     stamp = next((details[key] for key in _VERSION_KEYS if key in details), "")
     return f"{details['size']}:{stamp}"
@@ -143,4 +156,4 @@ def _filesystem_class(protocol: str) -> Any:
 @lru_cache(maxsize=16)
 def _filesystem(protocol: str, options: str, environment: frozenset[tuple[str, str]]) -> Any:
     settings = json.loads(options) | {"use_listings_cache": False, "skip_instance_cache": True}
-    return _filesystem_class(protocol)(**settings)
+    return s3fs_for(settings) if protocol == "s3" else _filesystem_class(protocol)(**settings)

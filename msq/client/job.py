@@ -14,9 +14,9 @@ from typing import TypeAlias, TypeVar
 from msq.cluster.controller import Reply, Request
 from msq.cluster.engine import MAX_STATEMENTS_AT_ONCE, Engine
 from msq.cluster.faults import explained
-from msq.operators.context import canceled
 from msq.report import StageReport
 from segments.errors import Error
+from segments.waiting import canceled
 
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[Sequence[StageReport]], object]
@@ -83,6 +83,11 @@ class Job:
                 engine.cancel(request.id)
             if (fault := future.exception()) is not None:
                 self._stages = fault.stages if isinstance(fault, Error) else self._stages
+                # "Canceled" and "QueryTimeout" would say that nothing was published.
+                if isinstance(fault, Error) and fault.code == "CommitUnknown":
+                    if isinstance(interruption, Error):
+                        raise fault from None
+                    interruption.add_note(fault.message)
                 raise
             if not isinstance(interruption, Error):
                 interruption.add_note("The statement had already finished.")

@@ -33,6 +33,7 @@ from segments.batch import Batch
 from segments.columns import from_values
 from segments.errors import Error
 from segments.types import VARCHAR, SqlType
+from segments.waiting import stopped_when
 from segments.warehouse import Warehouse
 
 _MAX_NEW_TRIES = 4
@@ -123,7 +124,7 @@ class Controller:
             widened,
         )
         try:
-            with explained():
+            with explained(), stopped_when(running.stop.is_set):
                 statement = bind(parse(request.text), session)
                 pretend = isinstance(statement, Explain) and not statement.analyze
                 runner = PlanRunner(

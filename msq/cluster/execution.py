@@ -14,7 +14,6 @@ from msq.cluster.homes import Homes
 from msq.cluster.pool import Pool
 from msq.cluster.scheduler import Attempt, Round
 from msq.cluster.worker import Task
-from msq.operators.context import canceled
 from msq.plan import nodes
 from msq.plan.flow import Sizing
 from msq.plan.physical import FinalAggregate, Gather, RunInput, SortRows, Stage, WriteSegments
@@ -22,6 +21,7 @@ from msq.plan.runs import Place, RunFile, TaskOutput
 from msq.plan.sinks import TaskSink
 from segments.batch import Batch
 from segments.errors import Error
+from segments.waiting import canceled
 
 _INLINE_BYTES = 64 << 10  # Ray sends a reply of up to 100 KB without its object store.
 _STAGE_INLINE_BYTES = 8 << 20

@@ -23,11 +23,11 @@ from msq.cluster.recent import RecentNames
 from msq.cluster.scheduler import MAX_TASKS_AT_ONCE, Roster, WorkerId
 from msq.cluster.wire import Packer
 from msq.cluster.worker import Task, Worker
-from msq.operators.context import canceled
 from msq.operators.shuffle_read import read_whole
 from msq.plan.runs import Run, TaskOutput
 from segments.batch import Batch
 from segments.store import Store
+from segments.waiting import canceled
 
 _TICK_SECONDS = 0.5
 _BRIEF_SECONDS = 1.0  # Work that ends sooner runs on the workers at hand, and claims nothing.

@@ -11,7 +11,6 @@ from typing import TypeVar
 from ingest.bad_rows import check_total
 from msq.cluster.execution import Execution, Workforce
 from msq.cluster.faults import NeedsCluster
-from msq.operators.context import canceled
 from msq.plan import explain
 from msq.plan.estimates import estimate
 from msq.plan.flow import Sizing
@@ -25,6 +24,7 @@ from msq.report import StageReport
 from msq.session import Session
 from segments.batch import Batch
 from segments.metadata import SegmentFile
+from segments.waiting import canceled
 
 T = TypeVar("T")
 

@@ -25,6 +25,7 @@ from msq.plan.physical import FilterId, HashJoin, KeyFilter, Share, Work
 from msq.plan.runs import Numbered, Place, TaskOutput
 from segments.kernel import Vector
 from segments.segment.kept import SHELF
+from segments.waiting import stopped_when
 
 # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
 _MALLOC_OPTIONS = {-1: 512 << 20, -2: 32 << 20, -3: 32 << 20}
@@ -92,7 +93,7 @@ class Worker:
         )
         output = context.output
         try:
-            with explained():
+            with explained(), stopped_when(context.is_stopped):
                 context.check_canceled()
                 run_work(task.work, context)
         except NeedsWiderTypes as need:

@@ -13,17 +13,13 @@ from ingest.bad_rows import BadRows
 from msq.functions import Evaluator
 from msq.plan.physical import FilterId, KeyFilter, Share
 from msq.plan.runs import Numbered, Place, TaskOutput
-from segments.errors import Error
 from segments.kernel import Vector
+from segments.waiting import canceled
 
 T = TypeVar("T")
 
 # Asks another node for the share of some numbered runs. What it gives waits for the packed rows.
 Fetch: TypeAlias = Callable[[str, Numbered, Share], Callable[[], list[Vector]]]
-
-
-def canceled() -> Error:
-    return Error("Canceled", "The statement was canceled.")
 
 
 class Shared:

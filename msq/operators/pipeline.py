@@ -25,7 +25,7 @@ _SMALL_BATCH_ROWS = BATCH_ROWS // 8
 
 def run_work(work: physical.Work, task: TaskContext) -> None:
     """Fills in `task.output`."""
-    batches, done = scan_top(work.pipeline, task) or (_read(work.pipeline.input, task), 0)
+    batches, done = scan_top(work.pipeline, task) or (_read(work.pipeline, task), 0)
     for step in work.pipeline.steps[done:]:
         batches = filter(_has_rows, _apply(step, batches, task))
     match work.sink:
@@ -50,10 +50,11 @@ def _counted(batches: Iterator[Batch], task: TaskContext) -> Iterator[Batch]:
         yield batch
 
 
-def _read(source: physical.Input, task: TaskContext) -> Iterator[Batch]:
-    match source:
+def _read(pipeline: physical.Pipeline, task: TaskContext) -> Iterator[Batch]:
+    match source := pipeline.input:
         case physical.SegmentInput():
-            return scan.scan_segments(source, task)
+            may_end_early = any(isinstance(step, nodes.Limit) for step in pipeline.steps)
+            return scan.scan_segments(source, task, may_end_early)
         case physical.FileInput():
             return scan.scan_files(source, task)
         case physical.RunInput():

@@ -28,7 +28,9 @@ _MAX_BATCH_ROWS = 4 * BATCH_ROWS
 _MIN_BATCH_ROWS = 16
 
 
-def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
+def scan_segments(
+    scan: SegmentInput, task: TaskContext, may_end_early: bool = False
+) -> Iterator[Batch]:
     row_filter = RowFilter(scan.predicate, (field.name for field in scan.fields), task)
     batch_bytes = min(max(task.budget // 8, _MIN_BATCH_BYTES), _MAX_BATCH_BYTES)
     reads = {read.column.name: read for read in scan.reads}
@@ -63,7 +65,7 @@ def scan_segments(scan: SegmentInput, task: TaskContext) -> Iterator[Batch]:
             rows, span = _limits([segment.bytes_per_row(each) for each in ids], batch_bytes)
             # A remote file's ranges are fetched whole, so they must not span unwanted pages.
             ranges = selection.ranges(rows, span if scan.store.is_local else min(span, PAGE_ROWS))
-            for start, stop, picked in segment.prefetching(ranges, ids):
+            for start, stop, picked in segment.prefetching(ranges, ids, may_end_early):
                 task.check_canceled()
                 if batch := row_filter.apply(
                     partial(read, start, stop), stop - start, picked, made

@@ -1,43 +1,23 @@
-"""This process's connections to S3: which failures are tried again, and how the rest are told."""
+"""This process's connections to a warehouse's store, and the tries at each request."""
 
 from __future__ import annotations
 
 import os
-import random
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from segments.errors import Error
+from segments.s3 import policy
+from segments.waiting import REQUESTS_AT_ONCE, Threads, abandonable
 
 T = TypeVar("T")
-REQUESTS_AT_ONCE = 16
-_TRIES = 11
-_TRIES_UNREACHED = 4  # An endpoint that has never answered is more likely wrong than busy.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 3.0
 _CONNECT_SECONDS, _SILENT_SECONDS = 3, 15
 _GIVE_UP_SECONDS = 60
-_PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504)
-_PASSING_CODES = (
-    "RequestTimeout",
-    "IncompleteBody",
-    "BadDigest",
-    "XAmzContentSHA256Mismatch",
-    "SlowDown",
-    "InternalError",
-)
+_DENIED = (400, 401, 403)  # An expired token gets 400, and the reply to a HEAD has no code.
 _CREDENTIALS = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a profile or a role, on each node."
-_ADVICE = {
-    301: "Set AWS_DEFAULT_REGION to the bucket's region.",
-    403: "Check the credentials, and that they may list the bucket and get, put and delete there.",
-    507: "The store is full: free some of it.",
-    "NoSuchBucket": "Create the bucket, or correct its name.",
-    "NotImplemented": "A warehouse needs a store with conditional writes (If-None-Match).",
-}
-_jitter = random.SystemRandom()
 _creating = threading.Lock()
 
 
@@ -58,103 +38,122 @@ class BadReply(Exception):
 
 
 class Client:
-    """botocore's own retries are off: they miss a 409 and a broken body, and hide a lost reply."""
-
     def __init__(self, endpoint: str | None) -> None:
-        import botocore.config
-        import botocore.session
-
-        config = botocore.config.Config(
-            retries={"total_max_attempts": 1},
-            connect_timeout=_CONNECT_SECONDS,
-            read_timeout=_SILENT_SECONDS,
-            max_pool_connections=4 * REQUESTS_AT_ONCE,
-            # The signature covers each body's hash, and not every store knows the newer checksums.
-            request_checksum_calculation="when_required",
-            response_checksum_validation="when_required",
-        )
-        self._api = botocore.session.get_session().create_client(
-            "s3", endpoint_url=endpoint, config=config
-        )
+        self._endpoint = endpoint
         self._has_answered = False
+        self._api, self._credentials = _connected(endpoint)
 
     def call(self, doing: str, request: Callable[[Any], T]) -> T:
         """Run a request on botocore's client until it succeeds, or has no hope to."""
+        is_left = threading.Event()
+        try:
+            return abandonable(self._persist, doing, request, is_left)
+        finally:
+            is_left.set()
+
+    def _persist(self, doing: str, request: Callable[[Any], T], is_left: threading.Event) -> T:
         import botocore.exceptions as faults
         from botocore.parsers import ResponseParserError
         from urllib3.exceptions import HTTPError
 
         broken = (faults.HTTPClientError, faults.IncompleteReadError, ResponseParserError)
         deadline = time.monotonic() + _GIVE_UP_SECONDS
-        tries = 0
+        tries, may_renew = 0, True
         while True:
             tries += 1
-            status, reason, allowed = 0, "", _TRIES
+            api, status, reason, allowed = self._api, 0, "", policy.TRIES
             try:
-                result = request(self._api)
+                result = request(api)
                 self._has_answered = True
                 return result
             except faults.ClientError as fault:
                 self._has_answered = True
-                status = fault.response["ResponseMetadata"].get("HTTPStatusCode", 0)
-                reason = fault.response.get("Error", {}).get("Code", "")
-                if status not in _PASSING_STATUSES and reason not in _PASSING_CODES:
-                    allowed = 1
-                # Not the store's own message, which may quote the key or the token.
-                cause = f"the store answered {status} {reason.removeprefix(str(status))}".strip()
-                advice = _ADVICE.get(reason) or _ADVICE.get(status, "")
+                status, reason = policy.fault_in(fault.response)
+                cause, advice = policy.explanation(status, reason)
+                allowed = allowed if policy.may_pass(status, reason) else 1
+                is_denied = allowed == 1 and status in _DENIED
             except (faults.ConnectionError, HTTPError, BadReply, *broken) as fault:
                 if isinstance(fault, faults.ConnectionError) and not self._has_answered:
-                    allowed = _TRIES_UNREACHED
-                host = self._api.meta.endpoint_url.rpartition("@")[2]
+                    allowed = policy.TRIES_UNREACHED
+                host = api.meta.endpoint_url.rpartition("@")[2]
                 cause = f"no whole reply came from {host} ({type(fault).__name__})"
-                advice = "Check the network and AWS_ENDPOINT_URL."
-            except faults.BotoCoreError as fault:
-                raise _unusable(doing, fault) from None
-            if tries >= allowed or time.monotonic() > deadline:
+                is_untrusted = isinstance(fault, faults.SSLError)
+                wanted = "the certificate, AWS_CA_BUNDLE" if is_untrusted else "the network"
+                advice, is_denied = f"Check {wanted} and AWS_ENDPOINT_URL.", False
+            # botocore raises RuntimeError if the keys that it has renewed have expired too.
+            except (faults.BotoCoreError, RuntimeError) as fault:
+                (cause, advice), allowed, is_denied = _unusable(fault), 1, True
+            if is_denied and may_renew and self._renewed(api):
+                may_renew = False
+            elif (
+                tries >= allowed
+                or time.monotonic() > deadline
+                or is_left.wait(policy.pause_after(tries))
+            ):
                 count = f", in {tries} tries" if tries > 1 else ""
                 failure = Failure(
                     "StorageError", f"Cannot {doing}: {cause}{count}. {advice}".strip()
                 )
                 failure.status, failure.reason, failure.may_pass = status, reason, allowed > 1
                 raise failure
-            time.sleep(
-                min(_FIRST_PAUSE * 2 ** (tries - 1), _LONGEST_PAUSE) * _jitter.uniform(0.5, 1)
-            )
+
+    def _renewed(self, denied: Any) -> bool:
+        """botocore renews a role's keys. It never reads a file of keys again, and if it found no
+        credentials at first, it looks no more."""
+        with _creating:
+            if self._api is denied:
+                api, credentials = _connected(self._endpoint)
+                if credentials != self._credentials:
+                    self._api, self._credentials = api, credentials
+            return self._api is not denied
 
 
 def client_for(endpoint: str | None) -> Client:
     with _creating:
-        return _client(endpoint, aws_environment(), os.getpid())
+        return _client(endpoint, policy.aws_environment(), os.getpid())
 
 
-def aws_environment() -> frozenset[tuple[str, str]]:
-    """A client reads its environment once, so a change to that needs another client."""
-    return frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
-
-
-def threads() -> ThreadPoolExecutor:
+def threads() -> Threads:
     return _threads(os.getpid())
 
 
 @cache
-def _threads(process: int) -> ThreadPoolExecutor:
+def _threads(process: int) -> Threads:
     """Neither threads nor connections survive a fork."""
-    return ThreadPoolExecutor(REQUESTS_AT_ONCE, "msq-s3")
+    return Threads()
 
 
 @lru_cache(maxsize=8)
 def _client(endpoint: str | None, environment: object, process: int) -> Client:
-    from botocore.exceptions import BotoCoreError
+    return Client(endpoint)
 
+
+def _connected(endpoint: str | None) -> tuple[Any, object]:
+    """botocore's client, and the keys that it starts with."""
+    import botocore.config
+    import botocore.exceptions as faults
+    import botocore.session
+
+    config = botocore.config.Config(
+        connect_timeout=_CONNECT_SECONDS,
+        read_timeout=_SILENT_SECONDS,
+        max_pool_connections=4 * REQUESTS_AT_ONCE,
+        **policy.client_settings(),
+    )
+    session = botocore.session.get_session()
+    policy.end_redirect_loops(session)
     try:
-        return Client(endpoint)
-    except (BotoCoreError, ValueError) as fault:
-        raise _unusable("connect to S3", fault) from None
+        api = session.create_client("s3", endpoint_url=endpoint, config=config)
+        credentials = session.get_credentials()
+        return api, credentials and credentials.get_frozen_credentials()
+    except (faults.BotoCoreError, faults.ClientError, ValueError, RuntimeError) as fault:
+        cause, advice = _unusable(fault)
+        raise Error("StorageError", f"Cannot connect to S3: {cause}. {advice}") from None
 
 
-def _unusable(doing: str, fault: Exception) -> Error:
+def _unusable(fault: Exception) -> tuple[str, str]:
     """Only the kind of fault is told: a credential helper's output may hold a secret."""
     kind = type(fault).__name__
-    advice = _CREDENTIALS if "Credential" in kind else "Check the URL and the AWS settings."
-    return Error("StorageError", f"Cannot {doing}: {kind}. {advice}")
+    if "Credential" in kind:
+        return kind, _CREDENTIALS
+    return kind, "Check the URL, the AWS settings and that the credentials have not expired."

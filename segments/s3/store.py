@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +11,8 @@ from typing import Any
 
 from segments.errors import Error
 from segments.remote_file import RemoteFile
-from segments.s3.client import REQUESTS_AT_ONCE, BadReply, Failure, client_for, threads
+from segments.s3.client import BadReply, Failure, client_for, threads
+from segments.s3.policy import own_endpoint
 from segments.s3.upload import Upload
 from segments.segment_cache import SegmentCache
 from segments.store import (
@@ -27,6 +25,7 @@ from segments.store import (
     corrupt_segment,
     missing_segment,
 )
+from segments.waiting import map_on
 
 _URL = re.compile(r"\w+://(?P<bucket>[\w.-]+)(?P<prefix>/[^?]*)?(\?endpoint=(?P<endpoint>.+))?")
 _ENDPOINT = re.compile(r"https?://[^@?#\s]+")
@@ -51,8 +50,7 @@ class S3Store(Store):
                 "InvalidInput",
                 "A warehouse in S3 is written s3://bucket/prefix, with no login, '.' or '..'.",
             )
-        endpoint = match["endpoint"] or os.getenv("AWS_ENDPOINT_URL_S3")
-        endpoint = endpoint or os.getenv("AWS_ENDPOINT_URL") or None
+        endpoint = match["endpoint"] or own_endpoint()
         if endpoint and not _ENDPOINT.fullmatch(endpoint):
             raise Error(
                 "InvalidInput",
@@ -136,7 +134,8 @@ class S3Store(Store):
             # An earlier try may have landed late.
             return tries > 1 and self.read(path) == content
         except Error as error:
-            if tries <= 1 and not (isinstance(error, Failure) and error.may_pass):
+            may_land = error.may_pass if isinstance(error, Failure) else error.code == "Canceled"
+            if tries <= 1 and not may_land:
                 raise
             raise OutcomeUnknown(error.code, error.message) from None
 
@@ -173,16 +172,7 @@ class S3Store(Store):
         return found
 
     def map(self, action: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        pending: deque[Future[R]] = deque()
-        try:
-            for item in items:
-                pending.append(threads().submit(action, item))
-                if len(pending) >= REQUESTS_AT_ONCE:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            wait([future for future in pending if not future.cancel()])
+        return map_on(threads(), action, items)
 
     def _segment_range(self, path: str, size: int, start: int, stop: int) -> bytes:
         found = self._if_present(path, partial(_ranged, start, stop))

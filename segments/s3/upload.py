@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from segments.errors import Error
 from segments.s3.client import BadReply, Failure, threads
+from segments.waiting import result_of
 
 _PART_BYTES = 8 << 20
 _PARTS_PER_SIZE = 1000  # Parts then double in size, as an object may have only 10,000.
@@ -21,6 +23,7 @@ class Upload:
     def __init__(self, call: Callable[[Callable[..., Any]], Any], id: str | None = None) -> None:
         self._call = call
         self._id = id
+        self._is_aborted = False
         self._buffer = bytearray()
         self._parts: list[Future[str]] = []  # Each gives its ETag.
 
@@ -31,22 +34,21 @@ class Upload:
             if self._id is None:
                 self._id = self._call(_begun)
             if len(self._parts) >= _PARTS_UNDER_WAY:
-                self._parts[-_PARTS_UNDER_WAY].result()
+                result_of(self._parts[-_PARTS_UNDER_WAY])
             part, self._buffer = self._buffer, self._buffer[size:]
             del part[size:]
             self._parts.append(threads().submit(self._send, len(self._parts) + 1, part))
 
     def finish(self) -> None:
         if self._id is None:
-            self._request("put_object", Body=self._buffer)
+            self._call(partial(self._publish, _put, Body=self._buffer))
             return
         last = self._send(len(self._parts) + 1, self._buffer)
-        tags = [*(part.result() for part in self._parts), last]
+        tags = [*map(result_of, self._parts), last]
         parts = [{"PartNumber": number, "ETag": tag} for number, tag in enumerate(tags, 1)]
         try:
-            self._request(
-                "complete_multipart_upload", UploadId=self._id, MultipartUpload={"Parts": parts}
-            )
+            whole = {"UploadId": self._id, "MultipartUpload": {"Parts": parts}}
+            self._call(partial(self._publish, _complete, **whole))
         except Failure as failure:
             if failure.reason != "NoSuchUpload":
                 raise
@@ -55,10 +57,16 @@ class Upload:
 
     def abort(self) -> None:
         """Free the parts. If that fails, VACUUM or the bucket's lifecycle rule does."""
+        self._is_aborted = True
         wait([part for part in self._parts if not part.cancel()])
         if self._id is not None:
             with suppress(Error):
                 self._request("abort_multipart_upload", UploadId=self._id)
+
+    def _publish(self, request: Callable[..., None], api: Any, **arguments: object) -> None:
+        request(api, **arguments)
+        if self._is_aborted:  # The request was left behind, and has outlasted the clean-up.
+            api.delete_object(Bucket=arguments["Bucket"], Key=arguments["Key"])
 
     def _send(self, number: int, part: bytearray) -> str:
         return str(
@@ -73,3 +81,13 @@ def _begun(api: Any, **key: str) -> str:
     if id := api.create_multipart_upload(**key).get("UploadId"):
         return str(id)
     raise BadReply
+
+
+def _put(api: Any, **arguments: object) -> None:
+    api.put_object(**arguments)
+
+
+def _complete(api: Any, **arguments: object) -> None:
+    """S3 sends its 200 before the work is done, and botocore takes no body at all for success."""
+    if "ETag" not in api.complete_multipart_upload(**arguments):
+        raise BadReply

@@ -6,6 +6,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import count, islice, takewhile
 from typing import Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -114,16 +115,24 @@ class Segment:
         return Segment(content, path, kept)
 
     def prefetching(
-        self, ranges: Iterable[tuple[int, int, T]], column_ids: Iterable[int]
+        self,
+        ranges: Iterable[tuple[int, int, T]],
+        column_ids: Iterable[int],
+        gradually: bool = False,
     ) -> Iterable[tuple[int, int, T]]:
-        """The ranges of rows. From a remote file, their columns are fetched ahead of them."""
+        """The ranges of rows. From a remote file, their columns are fetched ahead of them:
+        `gradually`, no further ahead than has been read."""
 
         def needed(rows: tuple[int, int, T]) -> Iterator[fmt.Extent]:
             for stored in filter(None, map(self.stored, ids)):
                 yield from extents_of(stored.column, rows[0], rows[1])
 
         ids = tuple(column_ids)
-        return self.pages.ahead(ranges, needed)
+        if not gradually:
+            return self.pages.ahead(ranges, needed)
+        rest = iter(ranges)
+        groups = takewhile(bool, (list(islice(rest, 1 << doublings)) for doublings in count()))
+        return (rows for group in groups for rows in self.pages.ahead(group, needed))
 
     def _footer_extent(self) -> fmt.Extent:
         content = self.pages.content

@@ -3,15 +3,15 @@ from s3_proxy import proxy_to
 from servers import Bucket
 
 import msq
-from segments.s3 import client
+from segments.s3 import policy
 
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch, no_cloud):
     """The folder that holds this test's own segment cache."""
     monkeypatch.setenv("MSQ_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(client, "_FIRST_PAUSE", 0.001)
-    monkeypatch.setattr(client, "_LONGEST_PAUSE", 0.01)
+    monkeypatch.setattr(policy, "_FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(policy, "_LONGEST_PAUSE", 0.01)
     return tmp_path / "cache"
 
 

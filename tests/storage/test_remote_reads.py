@@ -1,6 +1,7 @@
 """What a query asks of S3, and the segment cache."""
 
 import errno
+import fcntl
 import os
 import random
 import stat
@@ -10,6 +11,7 @@ from storage_support import EVENTS
 from support import fails, rows, value
 
 import msq
+from segments import segment_cache
 from segments.segment.kept import SHELF
 
 ROWS = 400_000
@@ -67,6 +69,11 @@ def bytes_in(cache):
 def test_a_query_fetches_only_its_columns_and_blocks(s3, proxy, size):
     assert value(s3, "SELECT COUNT(*) FROM t WHERE id BETWEEN 5 AND 8 AND a > 2.5") == 2
     assert 0 < sum(request.size for request in proxy.seen) < size / 8
+
+
+def test_a_limit_fetches_little_more_than_it_reads(s3, proxy, size):
+    assert len(rows(s3, "SELECT * FROM t LIMIT 5", maxNumTasks=2)) == 5
+    assert 0 < sum(request.size for request in proxy.seen) < size / 2
 
 
 def test_a_scan_makes_few_requests_and_then_none(scan, proxy, size, s3):
@@ -149,6 +156,15 @@ def test_a_full_disk_only_turns_the_cache_off(scan, monkeypatch):
 
     monkeypatch.setattr(os, "pwrite", full)
     assert scan() and scan() and refused
+
+
+def test_a_frozen_process_that_holds_the_cache_only_turns_it_off(scan, cache, monkeypatch):
+    monkeypatch.setattr(segment_cache, "_LOCK_SECONDS", 0.05)
+    (folder := cache / f"msq-cache-{os.getuid()}").mkdir(0o700, parents=True)
+    with open(folder / "lock", "wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert scan() and not bytes_in(cache)
+    assert scan() and bytes_in(cache)
 
 
 def test_a_wrong_cache_size_is_refused(s3, size, monkeypatch):

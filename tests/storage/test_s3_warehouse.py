@@ -3,6 +3,7 @@
 import pickle
 
 import pytest
+from s3_proxy import PASSING
 from servers import KEY, SECRET, free_port
 from storage_support import EVENTS
 from support import fails, rows, value
@@ -14,6 +15,7 @@ from segments.store import Store
 BOTH = pytest.mark.parametrize("server", ["moto", "minio"])
 BAD_ROW = """TABLE(EXTERN('{"type":"inline","data":"1\\nx"}', '{"type":"csv","columns":["id"]}'))
     EXTEND (id BIGINT)"""
+EXPORT = "INSERT INTO EXTERN(s3(bucket => '{}', prefix => 'out')) AS CSV SELECT 1 AS n"
 EVERY_STATEMENT = [
     EVENTS,
     "SET maxParseExceptions = 1; INSERT INTO t SELECT MILLIS_TO_TIMESTAMP(id) AS __time,"
@@ -143,6 +145,27 @@ def test_denied_access_is_told_at_once_and_without_secrets(s3, proxy, monkeypatc
     assert "Set AWS_ACCESS_KEY_ID" in fails(s3, "SHOW TABLES").message
 
 
+def test_keys_that_appear_or_change_in_their_file_are_taken_up(s3, tmp_path, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file := tmp_path / "credentials"))
+    keys = f"[default]\naws_access_key_id = {KEY}\naws_secret_access_key = "
+    assert "Set AWS_ACCESS_KEY_ID" in fails(s3, EVENTS).message
+    file.write_text(keys + "outdated")
+    assert "Check the credentials" in fails(s3, EVENTS).message
+    file.write_text(keys + SECRET)
+    assert s3.sql(EVENTS).report.rows_written == 48
+
+
+@pytest.mark.parametrize(("fault", "advice"), [("301", "region"), ("400", "have expired")])
+@pytest.mark.parametrize("sql", ["SHOW TABLES", EXPORT], ids=["warehouse", "s3fs"])
+def test_a_refusal_comes_with_its_remedy_and_no_key(s3, bucket, proxy, sql, fault, advice):
+    proxy.choose = lambda request: fault
+    message = fails(s3, sql.format(bucket.name)).message
+    assert advice in message and KEY not in message
+    assert len(proxy.seen) <= 2
+
+
 def test_a_dead_endpoint_is_named_after_few_tries(monkeypatch):
     client._client.cache_clear()  # An earlier test's proxy may have had the port.
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint := f"http://127.0.0.1:{free_port()}")
@@ -193,14 +216,14 @@ def small_parts(monkeypatch):
 @pytest.mark.usefixtures("small_parts")
 @BOTH
 def test_a_large_segment_goes_up_in_parts_through_faults(s3, bucket, proxy):
-    faults = {"PUT": ["503", "drop reply"], "POST": ["drop reply"]}
+    faults = {"PUT": ["503", "drop reply"], "POST": ["drop reply", "empty 200"]}
 
     def choose(request):
         return (faults[request.method] or [None]).pop() if "uploadId" in request.path else None
 
     proxy.choose = choose
     s3.sql(LARGE)
-    assert proxy.struck == {"503": 1, "drop reply": 2}
+    assert proxy.struck == {"503": 1, "drop reply": 2, "empty 200": 1}
     assert any("partNumber=3" in request.path for request in proxy.seen)
     s3.sql("CHECK TABLE t")
     assert not uploads_in(bucket)
@@ -223,16 +246,27 @@ def test_vacuum_aborts_the_uploads_of_dead_writers(s3, bucket):
     assert [each["Key"] for each in uploads_in(bucket)] == [f"{folder}/not ours"]
 
 
-def test_an_export_survives_lost_replies(s3, bucket, proxy):
+@pytest.mark.parametrize("fault", [each for each in PASSING if each != "stall"])
+def test_an_export_and_an_input_survive_a_fault_at_each_request(s3, bucket, proxy, fault):
     struck = set()
 
     def choose(request):
-        if request.method == "PUT" and request.path not in struck:
-            struck.add(request.path)
-            return "drop reply"
+        if (request.method, request.path) not in struck:
+            struck.add((request.method, request.path))
+            return fault
         return None
 
     proxy.choose = choose
-    target = f"s3(bucket => '{bucket.name}', prefix => 'out')"
-    assert s3.sql(f"INSERT INTO EXTERN({target}) AS CSV SELECT 1 AS n").report.rows_written == 1
-    assert (proxy.struck["drop reply"], len(bucket.keys())) == (3, 2)
+    assert s3.sql(EXPORT.format(bucket.name)).report.rows_written == 1
+    assert len(bucket.keys()) == 2
+    assert rows(s3, f"SELECT * FROM 's3://{bucket.name}/out'") == [(1,)]
+    assert {method for method, _ in struck} == {"GET", "HEAD", "PUT", "DELETE"}
+
+
+def test_an_input_that_changes_after_it_was_opened_is_told(s3, bucket, proxy):
+    def choose(request):
+        if request.method == "GET":
+            bucket.put("in.csv", "n\n2\n")
+
+    uri, proxy.choose = bucket.put("in.csv", "n\n1\n"), choose
+    assert fails(s3, f"SELECT * FROM '{uri}'").code == "InputChanged"

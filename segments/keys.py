@@ -232,7 +232,8 @@ def _append_digit(
 
 
 @leaf_kernel
-def _ends(values: Vector, valid: Vector) -> tuple[int, int]:
+def ends_of(values: Vector, valid: Vector) -> tuple[int, int]:
+    """The least and the greatest of the valid integers, which are all if `valid` is empty."""
     low, high = _GREATEST, -_GREATEST - 1
     for row in range(len(values)):
         counts = len(valid) == 0 or valid[row]
@@ -261,7 +262,7 @@ def _digit_of(column: pa.Array) -> tuple[_Digit, Vector]:
     if isinstance(column, pa.LargeListArray):
         return _list_digit(column)
     values, valid = cols.read_only(integers_of(column)), cols.validity(column)
-    low, high = _ends(values, _NO_NULLS if valid is None else valid)
+    low, high = ends_of(values, _NO_NULLS if valid is None else valid)
     if high - low < _MAX_DIGIT_SPAN:
         return _Digit(integers_of, low, high - low + 1), values
     wide = IntegerNumbering(_wide(values), None)

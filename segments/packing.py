@@ -232,7 +232,9 @@ def unpack(
             skipped, whole = (done - first) * bits, 0
             if skipped & 7 == 0 and 0 < bits <= _MAX_VECTOR_BITS:
                 whole = _unpack_eights(packed, at + (skipped >> 3), bits, mask, low, step, part)
-            for row in range(whole, len(part) if bits else 0):
+            for row in range(len(part) if bits == 64 else 0):
+                part[row] = np.int64(low + step * load_word(packed, at + (skipped >> 3) + 8 * row))
+            for row in range(whole, len(part) if bits & 63 else 0):
                 bit = skipped + row * bits
                 part[np.uint64(row)] = np.int64(low + step * _field(packed, at, bit, mask))
             for row in range(0 if bits else len(part)):

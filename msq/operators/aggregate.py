@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -11,24 +11,21 @@ import pyarrow as pa
 
 from msq.functions import Evaluator
 from msq.functions.aggregates import recipe_of
-from msq.functions.aggregates.grouping import Grouping, InRuns, Runs, one_group
+from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.registry import Part
+from msq.operators import group_keys
+from msq.operators.group_keys import Grouped
 from msq.plan.expr import TRUE, Call, Column, Expr, columns_in
 from msq.plan.nodes import Aggregate, Fields
 from msq.plan.physical import BUCKET
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
-from segments.kernel import Vector, leaf_kernel
-from segments.keys import Groups, group_rows
-from segments.types import BIGINT, DATE, TIMESTAMP
 
 _WELL_SHRUNK = 16  # Rows for each group, from which states are cheap to keep and merge.
 _MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS = BATCH_ROWS // 4, 64 * BATCH_ROWS
 _MAX_KEYS = 1 << 20  # Beyond this, grouping before the shuffle costs more than it saves.
 _USELESS_SHARE = 0.7  # Of rows left by grouping, from which it costs more than it saves.
 _UNGROUPED_CHUNKS = 15  # Between tries, while keys hardly repeat.
-_TRIAL_ROWS, _MIN_RUN_ROWS = 2048, 12
-_INTEGERS = (BIGINT.arrow, TIMESTAMP.arrow, DATE.arrow)
 _MAX_COMPUTED = 8  # With more computed columns, a scan's largest batches outgrow the cache.
 _CACHED_ROWS = BATCH_ROWS
 _MIN_MERGE_BYTES = 1 << 22
@@ -172,35 +169,40 @@ class _Aggregator:
         key_exprs = [key.expr for key in self._node.keys]
         exprs = [*key_exprs, *_inputs(self._by_filter[TRUE])]
         values = self._evaluator.evaluate_all(exprs, batch)
-        states, groups = self._grouped(
-            values[: len(key_exprs)], batch.rows, _grouping_of if grouped else _each_alone
-        )
+        keys, rows = values[: len(key_exprs)], batch.rows
+        if grouped or not keys:
+            found = self._distinct(keys, rows) or group_keys.roughly(keys, rows)
+            found = found or group_keys.exactly(keys, rows)
+        else:
+            found = group_keys.each_alone(keys, rows)
+        states: dict[str, pa.Array] = {}
+        groups = found.groups
         for condition, parts in self._by_filter.items():
             inputs, owners = values[len(key_exprs) :], groups
             if condition != TRUE:
                 # Arguments are evaluated on the matching rows only, as the others may raise.
-                rows = np.flatnonzero(self._evaluator.matches(condition, batch))
-                matching = batch.select(columns_in(*_inputs(parts))).take(rows)
+                picked = np.flatnonzero(self._evaluator.matches(condition, batch))
+                matching = batch.select(columns_in(*_inputs(parts))).take(picked)
                 inputs = self._evaluator.evaluate_all(_inputs(parts), matching)
-                owners = groups.take(rows)
+                owners = groups.take(picked)
             unused = iter(inputs)
             for part, names in parts.items():
                 started = part.reduction.start([next(unused) for _ in part.inputs], owners)
                 states.update(zip(names, started, strict=True))
-        return Batch(states, groups.count), groups
+        return self._as_batch(found, states), groups
 
     def merge(self, batches: Sequence[Batch]) -> Batch:
         batch = Batch.concat(batches)
-        states, groups = self._grouped(
-            [batch[name] for name in self._keys], batch.rows, _grouping_of
-        )
-        if groups.count == batch.rows:
+        keys = [batch[name] for name in self._keys]
+        found = self._distinct(keys, batch.rows) or group_keys.exactly(keys, batch.rows)
+        if (groups := found.groups).count == batch.rows:
             return batch
+        states: dict[str, pa.Array] = {}
         for parts in self._by_filter.values():
             for part, names in parts.items():
                 merged = part.reduction.merge([batch[name] for name in names], groups)
                 states.update(zip(names, merged, strict=True))
-        return Batch(states, groups.count)
+        return self._as_batch(found, states)
 
     def finish(self, states: Batch) -> Batch:
         results = {name: states[name] for name in self._keys}
@@ -210,94 +212,16 @@ class _Aggregator:
             results[call.name] = recipe.finish(*(states[name] for name in names))
         return Batch(results, states.rows)
 
-    def _grouped(
-        self,
-        keys: Sequence[pa.Array],
-        rows: int,
-        find: Callable[[Sequence[pa.Array], int], tuple[Vector, Grouping]],
-    ) -> tuple[dict[str, pa.Array], Grouping]:
-        """Each group's keys, and each row's group."""
-        if not keys:
-            return {}, one_group(rows)
-        if find is _grouping_of and not self._node.calls and _sorting_pays(keys):
-            # With nothing to aggregate, no row needs its group.
-            values = np.sort(cols.numbers(keys[0]))
-            values = values[np.append(True, values[1:] != values[:-1])]
-            distinct = cols.from_numbers(values, keys[0].type)
-            return {self._keys[0]: distinct}, _each_alone(keys, len(values))[1]
-        first_rows, groups = find(keys, rows)
-        distinct = {
-            name: _compact(key if groups.count == rows else cols.take(key, first_rows))
-            for name, key in zip(self._keys, keys, strict=True)
-        }
-        return distinct, groups
+    def _as_batch(self, grouped: Grouped, states: dict[str, pa.Array]) -> Batch:
+        batch = Batch(states, grouped.groups.count)
+        batch = batch if grouped.used is None else batch.take(grouped.used)
+        keys = dict(zip(self._keys, map(_compact, grouped.keys), strict=True))
+        return Batch({**keys, **batch.columns}, batch.rows)
 
-
-def _sorting_pays(keys: Sequence[pa.Array]) -> bool:
-    """Whether there is one column of integers that seldom repeat, and lie far apart."""
-    key = keys[0]
-    if len(keys) > 1 or key.type != BIGINT.arrow or key.null_count or len(key) < 8 * _TRIAL_ROWS:
-        return False
-    sample = np.unique(cols.numbers(key)[:: len(key) // 256])
-    return len(sample) > 128 and int(sample[-1]) - int(sample[0]) > 16 * len(key)
-
-
-def _each_alone(keys: Sequence[pa.Array], rows: int) -> tuple[Vector, Grouping]:
-    return np.arange(rows), Grouping(np.arange(rows, dtype=np.int32), rows, may_be_empty=False)
-
-
-def _grouping_of(keys: Sequence[pa.Array], rows: int) -> tuple[Vector, Grouping]:
-    """Each group's first row. Of keys in long runs, as sorted ones are, one row a run is read."""
-    if (edges := _run_edges(keys, rows)) is None:
-        groups = _groups_of(keys, rows)
-        return groups.first_rows, Grouping(groups.ids, groups.count, may_be_empty=not rows)
-    heads = group_rows([cols.take(key, edges[:-1]) for key in keys], len(edges) - 1)
-    of_runs = Grouping(heads.ids, heads.count, may_be_empty=False)
-    return edges[heads.first_rows], InRuns(Runs(edges, of_runs))
-
-
-def _run_edges(keys: Sequence[pa.Array], rows: int) -> Vector | None:
-    def is_plain(key: pa.Array) -> bool:
-        return not key.null_count and (cols.is_dictionary(key) or key.type in _INTEGERS)
-
-    if rows < _TRIAL_ROWS or not all(map(is_plain, keys)):
-        return None
-    values = [cols.numbers(key) for key in keys]
-    for count in (_TRIAL_ROWS, rows):
-        changes = np.ones(count + 1, bool)
-        np.not_equal(values[0][1:count], values[0][: count - 1], out=changes[1:-1])
-        for each in values[1:]:
-            changes[1:-1] |= each[1:count] != each[: count - 1]
-        if np.count_nonzero(changes) * _MIN_RUN_ROWS > count:
-            return None
-    return np.flatnonzero(changes)
-
-
-def _groups_of(keys: Sequence[pa.Array], rows: int) -> Groups:
-    """One ascending key, as a time or a clustered column often is, needs no table."""
-    if (
-        len(keys) == 1
-        and keys[0].type in (BIGINT.arrow, TIMESTAMP.arrow)
-        and not keys[0].null_count
-    ):
-        ids, first_rows = np.empty(rows, np.int32), np.empty(rows + 1, np.int64)
-        if count := _number_ascending(cols.numbers(keys[0]), ids, first_rows):
-            return Groups(ids, first_rows[:count])
-    return group_rows(keys, rows)
-
-
-@leaf_kernel
-def _number_ascending(keys: Vector, ids: Vector, first_rows: Vector) -> int:
-    """The number of groups; 0 if a key is below the one before."""
-    count = 0
-    for row in range(len(keys)):
-        before = keys[np.uint64(max(row - 1, 0))]
-        if keys[row] < before:
-            return 0
-        first_rows[np.uint64(count)] = row
-        count += (keys[row] > before) | (row == 0)
-        ids[row] = count - 1
-    return count
+    def _distinct(self, keys: Sequence[pa.Array], rows: int) -> Grouped | None:
+        """With nothing to aggregate, no row needs its group."""
+        values = None if self._node.calls else group_keys.by_sorting(keys, rows)
+        return None if values is None else group_keys.each_alone([values], len(values))
 
 
 def _weight(states: Batch) -> int:

@@ -59,18 +59,20 @@ def _best(
 ) -> Iterator[Batch]:
     """Rows among which are the first `count`: hardly more, unless so many outgrow the room."""
     held: list[Batch] = []
-    last = None
+    last, held_rows, held_bytes = None, 0, 0
     for batch in batches:
         rows = _contenders(batch.__getitem__, keys, count, last)
         held.append(batch if rows is None or len(rows) == batch.rows else batch.take(rows))
-        if sum(piece.rows for piece in held) >= max(2 * count, _FEW_ROWS):
+        held_rows, held_bytes = held_rows + held[-1].rows, held_bytes + held[-1].nbytes
+        if held_rows >= max(2 * count, _FEW_ROWS):
             whole = Batch.concat(held)
             order = order_by(whole, keys)[:count]
             held, last = [whole.take(order)], whole.take(order[-1:])
+            held_rows, held_bytes = held[0].rows, held[0].nbytes
             del whole
-        if sum(piece.nbytes for piece in held) > room:
+        if held_bytes > room:
             yield from held
-            held = []
+            held, held_rows, held_bytes = [], 0, 0
     yield from held
 
 
@@ -83,6 +85,8 @@ def _contenders(
     column = read(name)
     if cols.is_dictionary(column) and cols.is_sorted(column.dictionary):
         column, last = column.indices, None
+    if len(column) <= count and last is None:
+        return None
     if not count or not cols.is_fixed_width(column) or column.null_count == len(column):
         return None
     values, valid = integers_of(column), cols.validity(column)

@@ -24,8 +24,8 @@ from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, VARC
 
 _ORDERED = (BIGINT, DOUBLE, FLOAT, TIMESTAMP, DATE, VARCHAR)
 _MAX_LIMIT = 10_000
-_FIRST_ROWS = 2 * BLOCK_ROWS
-_GROWTH = 12  # In rows of no order, each round then reads about so many times the limit.
+_FIRST_ROWS, _ROUND_ROWS = BLOCK_ROWS, 2048
+_GROWTH = range(8, 33)  # In rows of no order, a round reads about so many times the limit.
 
 
 def scan_top(pipeline: Pipeline, task: TaskContext) -> tuple[Iterator[Batch], int] | None:
@@ -50,8 +50,9 @@ def _rounds(
 ) -> Iterator[Batch]:
     """Tables tend to ascend, so a descending order is read from the end. Ties keep their order."""
     first = top.keys[0]
+    growth = max(min(_ROUND_ROWS // (top.limit or 1), _GROWTH[-1]), _GROWTH[0])
     best: list[Batch] = []
-    for pieces in _growing(scan.pieces, first.descending):
+    for pieces in _growing(scan.pieces, growth, first.descending):
         part = replace(scan, pieces=pieces)
         if sum(batch.rows for batch in best) == top.limit:
             [worst] = cols.to_values(best[-1][key_names(top.keys)[0]][-1:])
@@ -83,7 +84,9 @@ def _narrowed(scan: SegmentInput, test: Expr) -> SegmentInput:
     )
 
 
-def _growing(pieces: Sequence[SegmentRows], backward: bool) -> Iterator[tuple[SegmentRows, ...]]:
+def _growing(
+    pieces: Sequence[SegmentRows], growth: int, backward: bool
+) -> Iterator[tuple[SegmentRows, ...]]:
     """Ever larger parts of the rows, from one end. Each part is in the rows' own order."""
     step = -1 if backward else 1
     taken: list[SegmentRows] = []
@@ -95,6 +98,6 @@ def _growing(pieces: Sequence[SegmentRows], backward: bool) -> Iterator[tuple[Se
             taken.append(replace(piece, rows=part[::step]))
             if not (room := room - len(part)):
                 yield tuple(taken[::step])
-                taken, size, room = [], size * _GROWTH, size * _GROWTH
+                taken, size, room = [], size * growth, size * growth
     if taken:
         yield tuple(taken[::step])

@@ -18,7 +18,7 @@ _Node = TypeVar("_Node", bound=Plan)
 
 _NO_ROWS = Batch({}, 0)  # One object, which a task's pickle holds once.
 _MIN_TASK_ROWS = 1 << 16  # Below this, starting a task costs more than sharing the work saves.
-_SCAN_TASK_ROWS = 1 << 22
+_SCAN_TASK_ROWS = 1 << 23
 _MOST_SCAN_TASKS = 4000
 _SHUFFLE_TASK_ROWS = 1 << 22
 JOIN_TASK_ROWS = 10 << 20  # Most only pass through, and each task pays for a slice of every run.

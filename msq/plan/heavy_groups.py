@@ -13,9 +13,8 @@ from functools import partial
 
 import numpy as np
 
-from msq.operators.bucket_weights import bucket_weights
-from msq.plan.conditions import condition_of
-from msq.plan.expr import TRUE, AggregateCall, Call, Column, Expr, Literal, Named, conjuncts, walk
+from msq.operators.bucket_weights import bucket_weights, heaviest
+from msq.plan.expr import TRUE, AggregateCall, Call, Column, Expr, Literal, Named, walk
 from msq.plan.flow import Flow, reading
 from msq.plan.nodes import Aggregate, Filter, Plan, Project, Scan, Sort
 from msq.plan.physical import Gather
@@ -23,7 +22,6 @@ from msq.plan.rules import push_filter
 from msq.plan.rules.columns import prune_columns
 from msq.plan.sinks import TaskSink
 from msq.plan.stages import Stages
-from segments.conditions import ALWAYS
 from segments.snapshot import Snapshot
 from segments.types import BIGINT, BOOLEAN, JSON, VARCHAR
 
@@ -31,7 +29,7 @@ _MAX_WANTED = 1000
 _MIN_ROWS = 1 << 19
 _MIN_GROUPS = 1 << 19  # Fewer are all made in about the time of the first pass.
 _ROWS_PER_BUCKET_BITS, _MAX_BITS = 7, 18
-_EXACT = 2.0**53
+_QUICK_ON_TEXT = {"=", "<>", "<", "<=", ">", ">=", "IN", "IS NULL"}
 
 
 def heavy_groups(
@@ -64,12 +62,9 @@ def heavy_groups(
     if not results or any(result is None for result in results):
         return None
 
-    totals = np.sum(results, axis=0)
-    *heavy, heaviest_left = np.argsort(-totals)[: 2 * wanted + 100].tolist()
-    bound = totals[heaviest_left]
-    # A bucket holds about the median beside its heaviest group.
-    if not bound < min(totals[heavy[wanted - 1]] - np.median(totals), _EXACT):
+    if (found_heavy := heaviest(np.sum(results, axis=0), wanted)) is None:
         return None
+    heavy, bound = found_heavy
     is_heavy = Call("IN", (bucket, *(Literal(each, BIGINT) for each in heavy)), BOOLEAN)
     fewer = replace(node, source=push_filter(node.source, is_heavy))
     top = top_of(replace(sort, source=_replaced(sort.source, fewer)), wanted)
@@ -104,9 +99,9 @@ def _is_quick_to_repeat(node: Aggregate) -> bool:
         source = source.source
     if not isinstance(source, Scan) or not isinstance(source.origin, Snapshot):
         return False
-    exprs += (t for t in conjuncts(source.predicate) if condition_of(t, source.reads) == ALWAYS)
-    parts = [part for expr in exprs for part in walk(expr)]
-    inputs = (arg for part in parts if isinstance(part, Call) for arg in part.args)
+    parts = [part for expr in (*exprs, source.predicate) for part in walk(expr)]
+    calls = (part for part in parts if isinstance(part, Call))
+    inputs = (arg for call in calls if call.function not in _QUICK_ON_TEXT for arg in call.args)
     return not any(part.type.element for part in parts) and not any(
         isinstance(arg, Column) and arg.type in (VARCHAR, JSON) for arg in inputs
     )

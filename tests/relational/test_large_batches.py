@@ -44,9 +44,17 @@ def pair(tmp_path_factory):
         yield pair
 
 
-@pytest.mark.parametrize("keys", ["", "run", "run_word", "run, run_word", "run, colour"])
-@pytest.mark.parametrize("where", ["TRUE", "id % 3 > 0", "id < 0"])
-def test_groups_in_runs(pair, keys, where):
+KEYS = [
+    *("", "run", "run_word", "run, run_word", "run, colour", "n"),
+    *("n * 6000000, size", "x > 0, n > 0"),
+    "id % 7 * 1000000 + CASE WHEN id = 777 THEN 1 ELSE 0 END",
+    *("huge", "LEFT(colour || 'r', 1), id % 9000", "id * 0, colour"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("keys", KEYS)
+@pytest.mark.parametrize("where", ["TRUE", "id % 3 > 0"])
+def test_groups_in_runs_and_grids(pair, keys, where):
     calls = (
         "COUNT(*), COUNT(n), SUM(id), SUM(n), SUM(x), MIN(id), MAX(wide), MAX(x), MIN(colour), "
         "SUM(id) FILTER (WHERE x > 0), AVG(id), VAR_POP(id % 2) > 0.1"

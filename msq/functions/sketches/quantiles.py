@@ -163,7 +163,10 @@ class Quantiles(Reduction):
         owners, block_ids = Grouping.of_lengths(loose), Grouping.of_lengths(counts).ids
         levels = np.full(len(blocks), _SKIPPED_LEVELS)
         items = self._compacted(gathered[is_loose], owners, blocks, block_ids, levels)
-        return [items, integers(known.sizes), *_ends(column, column, groups)]
+        filled, ends = known.sizes > 0, np.zeros((2, known.count))
+        for end, pick in zip(ends, (np.minimum, np.maximum), strict=True):
+            end[filled] = pick.reduceat(gathered, known.offsets[:-1][filled])
+        return [items, integers(known.sizes), *(doubles(end, filled) for end in ends)]
 
     def merge(self, states: Columns, groups: Grouping) -> Columns:
         return self._merged(self.sketches(*states), groups)

@@ -194,7 +194,7 @@ def _segments(work, name, low, high, count):
 
 
 class SimulatedDispatcher(Dispatcher):
-    def _wait(self, longest):
+    def _wait(self, round, longest):
         self._pool.wait(longest)
 
 

@@ -42,7 +42,8 @@ async def answer_query(writer_of: Callable[[Submission], Writer], request: Reque
                 submission = await service.submission(request)
                 query_id = submission.options.sql_query_id or str(uuid.uuid4())
                 headers["X-Druid-SQL-Query-Id"] = query_id
-                await _run(service, submission, writer_of, query_id, headers, receive, send)
+                async with service.statements.head_start():
+                    await _run(service, submission, writer_of, query_id, headers, receive, send)
         except BrokenOff:
             raise
         except Error as error:
@@ -77,7 +78,7 @@ async def _run(
     try:
         with on_disconnect(receive, running.cancel):
             await stream(
-                service, send, chunks(), writer.media_type, headers, running.check_canceled
+                service, send, chunks(), writer.media_type, headers, running.canceled.is_set
             )
         record = running.succeeded(running.handle.result())
     except Error as error:

@@ -5,20 +5,24 @@ It is changed on the event loop alone.
 
 from __future__ import annotations
 
+import asyncio
 import dataclasses
+import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from msq.client import Handle, Result
+from msq.cluster.pool import usable_cores
 from msq.report import Report
 from msq.server.records import Failure, Record, now_ms
 from segments.errors import Error
 
 _KEPT = 500
+_HEAD_START_SECONDS = 0.02
 _MAX_SEGMENT_PATHS = 200_000  # Of all past statements together. The newest keep theirs.
 
 
@@ -27,16 +31,12 @@ class Running:
     record: Record
     handle: Handle
     is_listed: bool = True
-    is_canceled: bool = False
+    canceled: threading.Event = field(default_factory=threading.Event)
 
     def cancel(self) -> None:
         """It also stops the sending or the saving of the result."""
-        self.is_canceled = True
+        self.canceled.set()
         self.handle.cancel()
-
-    def check_canceled(self) -> None:
-        if self.is_canceled:
-            raise Error("Canceled", "The statement was canceled.")
 
     def so_far(self) -> Record:
         """This may wait for the controller."""
@@ -61,6 +61,7 @@ class Statements:
         self._past: deque[Record] = deque(maxlen=_KEPT)
         self._max_queue = max_queue
         self._admitted = 0
+        self._starts = asyncio.Semaphore(max(usable_cores(), 2))
 
     @contextmanager
     def place(self) -> Iterator[None]:
@@ -73,6 +74,19 @@ class Statements:
             yield
         finally:
             self._admitted -= 1
+
+    @asynccontextmanager
+    async def head_start(self) -> AsyncIterator[None]:
+        """Queries begin a few at a time, or they would spend their time on passing the GIL around.
+
+        One that is not brief makes way for the next as it runs on.
+        """
+        await self._starts.acquire()
+        with ExitStack() as held:
+            held.callback(self._starts.release)
+            timer = asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, held.close)
+            held.callback(timer.cancel)
+            yield
 
     def end(self, running: Running, record: Record) -> None:
         self.running.remove(running)

@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 from msq.server.rendering import Chunk
 from msq.server.service import Service, log
 from segments.errors import Error
+from segments.waiting import canceled
 
 _PART_BYTES = 1 << 18
 _STALL_SECONDS = 300
@@ -41,7 +42,7 @@ async def stream(
     chunks: Generator[Chunk],
     media_type: str,
     headers: Mapping[str, str],
-    check_canceled: Callable[[], None],
+    is_canceled: Callable[[], bool],
 ) -> None:
     """The first part is made before the status is sent, so most failures get a proper reply."""
     part, has_more = await service.off_loop(_next_part, chunks)
@@ -52,7 +53,8 @@ async def stream(
     try:
         while has_more:
             await _deliver(send, part, has_more)
-            check_canceled()
+            if is_canceled():
+                raise canceled()
             part, has_more = await service.off_loop(_next_part, chunks)
         await _deliver(send, part, has_more)
     except Error as error:

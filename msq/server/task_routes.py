@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections.abc import Sequence
 from urllib.parse import quote
@@ -104,18 +105,10 @@ async def _results(request: Request) -> Response:
     headers = _attachment(given["filename"]) if "filename" in given else {}
 
     async def answer(receive: Receive, send: Send) -> None:
-        gone: list[Error] = []
-
-        def check() -> None:
-            if gone:
-                raise gone[0]
-
-        with (
-            service.statements.place(),
-            on_disconnect(receive, lambda: gone.append(Error("Canceled", "The client left."))),
-        ):
+        gone = asyncio.Event()
+        with service.statements.place(), on_disconnect(receive, gone.set):
             chunks = rendering.chunks(record.columns, batches)
-            await stream(service, send, chunks, rendering.media_type, headers, check)
+            await stream(service, send, chunks, rendering.media_type, headers, gone.is_set)
 
     return Deferred(answer)
 

@@ -27,6 +27,7 @@ from msq.sql.bind import bind, log_of
 from msq.sql.parse import parse
 from segments.errors import Error
 from segments.types import SqlType
+from segments.waiting import canceled
 
 _CHECK_SECONDS = 5
 _SWEEP_SECONDS = 600
@@ -137,7 +138,8 @@ async def _see_through(
 def _saved(service: Service, running: Running, rows_per_page: int) -> Record:
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in result.batches():
-            running.check_canceled()
+            if running.canceled.is_set():
+                raise canceled()
             yield batch
 
     with running.handle.result() as result:

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -237,6 +238,28 @@ def test_cancel(server):
         reply = posted.result()
     assert (reply.status_code, reply.json()["error"]) == (500, "Query cancelled")
     assert reply.headers["X-Druid-SQL-Query-Id"] == "a/b"
+
+
+def test_long_queries_do_not_hold_up_many_brief_ones(server, site):
+    source, gate = site.held("crowd")
+    count = min(os.cpu_count() + 1, 8)
+    with ThreadPoolExecutor(32) as threads:
+
+        def answer(query, **context):
+            with requests.Session() as own:
+                own.trust_env = False
+                body = {"query": query, "context": context}
+                return own.post(f"{server.url}/druid/v2/sql", json=body, timeout=PATIENCE).json()
+
+        slow = [
+            threads.submit(answer, f"SELECT n FROM {source}", sqlQueryId=f"slow{n}")
+            for n in range(count)
+        ]
+        eventually(lambda: all(state_of(server, f"slow{n}") == "RUNNING" for n in range(count)))
+        brief = list(threads.map(answer, (f"SELECT {n} AS n" for n in range(64))))
+        gate.set()
+    assert brief == [[{"n": n}] for n in range(64)]
+    assert [each.result() for each in slow] == [[{"n": 7}]] * count
 
 
 def test_a_client_that_leaves_cancels_its_query(server):

@@ -11,15 +11,14 @@ from functools import partial
 from msq.cluster.dispatcher import Dispatcher
 from msq.cluster.faults import NeedsNewTry
 from msq.cluster.homes import Homes
+from msq.cluster.light_stages import is_light, may_keep
 from msq.cluster.pool import Pool
 from msq.cluster.scheduler import Attempt, Round
 from msq.cluster.worker import Task
-from msq.plan import nodes
 from msq.plan.flow import Sizing
-from msq.plan.physical import FinalAggregate, Gather, RunInput, SortRows, Stage, WriteSegments
+from msq.plan.physical import Gather, Stage, WriteSegments
 from msq.plan.runs import Place, RunFile, TaskOutput
 from msq.plan.sinks import TaskSink
-from segments.batch import Batch
 from segments.errors import Error
 from segments.waiting import canceled
 
@@ -29,8 +28,6 @@ _GATHERED_BYTES = 256 << 20  # In process. More waits on disk, so that a result 
 _BRIEF_SECONDS = 2.0
 _MAX_LOSSES = 10  # Rounds of one stage in a row that finish nothing.
 _WRITER_PATIENCE = 30.0  # Their files can be deleted only once they have stopped.
-_LIGHT_BYTES = 1 << 19
-_LIGHT_STEPS = (nodes.Filter, nodes.Project, nodes.Limit, FinalAggregate, SortRows)
 
 
 @dataclass(frozen=True)
@@ -83,10 +80,11 @@ class Execution:
 
     def run(self, stage: Stage, inputs: tuple[int, ...]) -> tuple[TaskOutput, ...]:
         run = self.stages[stage.number] = StageRun(stage, inputs)
-        if _is_light(stage):
-            run.outputs[0] = self._run_here(run)
-        else:
-            self._complete(run)
+        if is_light(stage):
+            output = self._run_here(run)
+            if self._workforce.pool.capacity.shares_memory or may_keep(stage, output):
+                run.outputs[0] = output
+        self._complete(run)
         run.is_read = True
         return tuple(run.outputs[task] for task in range(len(stage.work)))
 
@@ -181,18 +179,3 @@ class Execution:
 def _files_of(output: TaskOutput) -> list[RunFile]:
     """They all lie in one scratch file."""
     return [run.data for run in output.runs if isinstance(run.data, RunFile)]
-
-
-def _is_light(stage: Stage) -> bool:
-    """Whether it is one task that gives out no more rows than the few that came in replies."""
-    if len(stage.work) > 1 or stage.key_filters or not isinstance(stage.work[0].sink, Gather):
-        return False
-    line = stage.work[0].pipeline
-    match line.input:
-        case RunInput(runs) if all(isinstance(run.data, Batch) for run in runs):
-            size = sum(run.bytes for run in runs)
-        case nodes.Values(batch=batch):
-            size = batch.nbytes
-        case _:
-            return False
-    return size <= _LIGHT_BYTES and all(isinstance(step, _LIGHT_STEPS) for step in line.steps)

@@ -10,6 +10,7 @@ from relational.oracle import Pair
 from support import rows
 
 import msq
+from msq.cluster.pool import ThreadPool
 from msq.operators import shuffle_read
 from msq.plan import flow
 
@@ -124,3 +125,27 @@ def test_tasks_grow_once_a_stage_has_the_most_that_it_may(db, monkeypatch):
     assert list(result) == [(1000, 499500)]
     scan, grouping, _ = result.report.stages
     assert scan.tasks == 5 and grouping.tasks <= 6  # Hash buckets do not divide evenly.
+
+
+@pytest.mark.parametrize(
+    ("build", "stages_on_workers"),
+    [
+        ("few", 1),
+        ("(SELECT a.n FROM few a JOIN few b ON a.n = b.n)", 2),
+        ("(SELECT n FROM few, UNNEST(ARRAY[1]) AS u(x))", 2),
+        ("(SELECT n FROM few WHERE n IN (SELECT n FROM few WHERE n < 3))", 1),
+    ],
+    ids=["a scan", "a join that could be large", "unnest", "a small join"],
+)
+def test_a_tiny_build_side_needs_no_worker(db, monkeypatch, build, stages_on_workers):
+    db.sql("INSERT INTO few SELECT n FROM range(3000) n PARTITIONED BY ALL")
+    stages, start = set(), ThreadPool.start
+
+    def counted(pool, worker, task):
+        stages.add(task.stage)
+        return start(pool, worker, task)
+
+    monkeypatch.setattr(ThreadPool, "start", counted)
+    sql = f"SELECT MIN(n) FROM range(500000) a JOIN {build} ON n = a"
+    assert rows(db, sql) == [(0,)]
+    assert len(stages) == stages_on_workers

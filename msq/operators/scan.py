@@ -53,9 +53,9 @@ def scan_segments(
     for piece, segment in zip(scan.pieces, segments, strict=True):
         segment.require_rows(piece.total_rows)
         task.output.source_rows += len(piece.rows)
+        task.check_canceled()
         condition, columns = subcolumns.locate(segment, scan.condition, scan.columns)
         for selection, made in sifter.selections(segment, piece.rows, condition, columns):
-            task.check_canceled()
             names = row_filter.names_left(made)
             if not names and not row_filter.has_tests_left(made):
                 yield from Batch({}, selection.count).pieces(_MAX_BATCH_ROWS)

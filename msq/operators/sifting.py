@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 
 import pyarrow as pa
 
 from msq.operators.filter import RowFilter, Test
 from msq.plan import ranges
 from msq.plan.conditions import condition_of
-from msq.plan.expr import Call, Column
+from msq.plan.expr import Call, Column, walk
 from msq.plan.nodes import Read
 from msq.plan.physical import key_filter_of
 from segments.batch import Batch
@@ -27,6 +28,7 @@ from segments.types import BOOLEAN, VARCHAR
 
 # Fewer rows at once cost more in Python; more hold back a LIMIT, and what is learnt of the tests.
 _SLAB_ROWS = 1 << 21
+_MAX_EXACT_PARTS = 100  # A longer list is looked up sooner than its ranges are worked out.
 
 
 @dataclass(slots=True)
@@ -133,6 +135,8 @@ def _plainly_stored(segment: Segment, column: StoredColumn | None) -> fmt.Stored
 
 def _exact_condition(test: Test, read: Read) -> Within | None:
     """The rows that may pass are just those that do, if no row may both pass and fail."""
+    if next(islice(walk(test.predicate), _MAX_EXACT_PARTS, None), None) is not None:
+        return None
     passing = condition_of(test.predicate, [read])
     if not isinstance(passing, Within) or read.column.type.element is not None:
         return None

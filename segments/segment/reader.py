@@ -246,7 +246,7 @@ class Segment:
             sums = layout.count, *(chunk.checksum for chunk in layout.values.chunks)
             twin = _DICTIONARIES.setdefault(sums, values)
             values = twin if twin is values or twin.equals(values) else values
-            if self._kept.room:  # Not of a scratch file, whose dictionaries are in no order.
+            if not self._is_scratch:  # Whose dictionaries are in no order.
                 cols.mark_distinct(values, ascending=True)
             self._kept.parts[name] = values
             self._kept.size += values.nbytes

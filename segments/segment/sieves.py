@@ -23,7 +23,7 @@ Span: TypeAlias = tuple[int, int]  # Both ends are included.
 _UNLISTED = read_only(np.empty(0, np.uint64))
 _LEAST, _GREATEST = -(2**63), 2**63 - 1
 _SCALED = range(-(2**52), 2**52)  # What the integers of decimal-like floats can be.
-_MAX_LISTED_SPAN = 1 << 24
+_SHORT_SPAN = 1 << 14
 _MAX_SEARCHED_RANGES = 16  # More are found sooner by a pass over the dictionary.
 
 
@@ -51,7 +51,7 @@ def exactly_within(segment: Segment, stored: fmt.Stored, within: Within) -> list
                 spans = code_spans(segment.dictionary(layout), within.ranges)
     if spans is None:
         return None
-    sieve = _of_spans(integers, [span for span in spans if span[0] <= span[1]])
+    sieve = _of_spans(integers, [span for span in spans if span[0] <= span[1]], segment.rows)
     return None if sieve is None else _with_nulls(column, sieve, within.null)
 
 
@@ -96,7 +96,7 @@ def _integer_span(span: Range) -> Span:
     )
 
 
-def _of_spans(integers: fmt.Integers, spans: Sequence[Span]) -> Sieve | None:
+def _of_spans(integers: fmt.Integers, spans: Sequence[Span], rows: int) -> Sieve | None:
     if not spans:
         return Sieve(None)
     least, greatest = spans[0][0], spans[-1][1]
@@ -106,7 +106,7 @@ def _of_spans(integers: fmt.Integers, spans: Sequence[Span]) -> Sieve | None:
     if len(spans) == 2 and least <= frames[:, 0].min() and highs(frames).max() <= greatest:
         # All but a gap: from its end, around through the greatest integer, to its start.
         return Sieve(integers, spans[1][0], (spans[0][1] - spans[1][0]) % 2**64)
-    if greatest - least >= _MAX_LISTED_SPAN:
+    if greatest - least >= max(rows, _SHORT_SPAN):
         return None
     flags = np.zeros(greatest - least + 1, bool)
     for first, last in spans:

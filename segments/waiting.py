@@ -84,8 +84,8 @@ def abandonable(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
 class Threads(ThreadPoolExecutor):
     """Their work stops with the statement that gave it."""
 
-    def __init__(self) -> None:
-        super().__init__(REQUESTS_AT_ONCE, "msq-requests")
+    def __init__(self, count: int = REQUESTS_AT_ONCE) -> None:
+        super().__init__(count, "msq-helper")
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         return super().submit(copy_context().run, lambda: fn(*args, **kwargs))

@@ -72,7 +72,7 @@ def test_nodes_reach_the_bucket_by_role(cluster):
     assert passing["Resource"] == {"Fn::GetAtt": [worker, "Arn"]}
 
 
-def test_only_ssh_is_open_to_the_world(cluster, monkeypatch, tmp_path):
+def test_rays_provider_launches_each_node_with_only_ssh_open(cluster, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))  # For the SSH key that Ray makes.
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")
@@ -82,6 +82,15 @@ def test_only_ssh_is_open_to_the_world(cluster, monkeypatch, tmp_path):
         [group] = {id for kind in kinds for id in kind["node_config"]["SecurityGroupIds"]}
         ec2 = boto3.resource("ec2", cluster["provider"]["region"])
         rules = ec2.SecurityGroup(group).ip_permissions
+        provider = AWSNodeProvider(prepared["provider"], prepared["cluster_name"])
+        for kind in kinds:
+            profile = kind["node_config"]["IamInstanceProfile"]["Name"]
+            boto3.client("iam").create_instance_profile(InstanceProfileName=profile)
+            provider.create_node(kind["node_config"] | {"ImageId": "ami-12345678"}, {}, 1)
+        launched = [(node.instance_lifecycle, node.tags) for node in ec2.instances.all()]
+    assert [lifecycle for lifecycle, _ in launched] == [None, "spot"]
+    # The head's role may terminate only instances with this tag.
+    assert all({"Key": "ray-cluster-name", "Value": "msq"} in tags for _, tags in launched)
     assert all(kind["resources"]["CPU"] > 0 for kind in kinds)
     opened = [rule for rule in rules if rule["IpRanges"] or rule["Ipv6Ranges"]]
     assert [(rule["FromPort"], rule["ToPort"]) for rule in opened] == [(22, 22)]

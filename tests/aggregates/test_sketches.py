@@ -84,6 +84,13 @@ def test_theta_matches_the_library(db, make):
     assert rows(db, sql) == rows(db, sql, **SCATTERED) == expected
 
 
+@pytest.mark.parametrize("family", ["HLL", "THETA"])
+def test_empty_text_counts_although_the_library_leaves_it_out(db, family):
+    count = f"APPROX_COUNT_DISTINCT_DS_{family}"
+    sql = f"SELECT {count}(x), {count}(NULLIF(x, '')) FROM (VALUES (''), ('a')) AS t(x)"
+    assert rows(db, sql) == [(2, 1)]
+
+
 def test_empty_sketches_are_the_librarys(db):
     sql = "SELECT DS_HLL(v), DS_THETA(v), DS_QUANTILES_SKETCH(v) FROM (VALUES (1)) t(v) WHERE v > 1"
     theta, quantiles = ds.update_theta_sketch().compact(), ds.quantiles_doubles_sketch(128)

@@ -80,11 +80,12 @@ def test_a_timeout_holds_behind_another_statement_that_waits(s3, proxy, held):
     assert first.result().to_arrow().column(0).to_pylist() == [48]
 
 
-def test_a_segment_that_lands_after_its_statement_was_canceled_is_deleted(s3, bucket, proxy, held):
+@pytest.mark.parametrize("grain", ["ALL", "DAY"])
+def test_a_segment_that_lands_after_a_cancel_is_deleted(s3, bucket, proxy, held, grain):
     release = held(lambda request: request.method == "PUT" and request.is_segment)
-    assert canceled_once_held(s3, proxy, EVENTS.replace("BY DAY", "BY ALL")) == "Canceled"
+    assert canceled_once_held(s3, proxy, EVENTS.replace("BY DAY", f"BY {grain}")) == "Canceled"
     release.set()
-    eventually(lambda: any(each.fault and each.is_answered for each in proxy.seen))
+    eventually(lambda: all(each.is_answered for each in proxy.seen))
     eventually(lambda: not bucket.keys(".seg"))
 
 

@@ -91,13 +91,15 @@ class Threads(ThreadPoolExecutor):
         return super().submit(copy_context().run, lambda: fn(*args, **kwargs))
 
 
-def map_on(threads: Executor, action: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def map_on(
+    threads: Executor, action: Callable[[T], R], items: Iterable[T], at_once: int = REQUESTS_AT_ONCE
+) -> Iterator[R]:
     """The results in order, with a bounded number under way."""
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
             pending.append(threads.submit(action, item))
-            if len(pending) >= REQUESTS_AT_ONCE:
+            if len(pending) >= at_once:
                 yield result_of(pending[0])
                 pending.popleft()
         while pending:

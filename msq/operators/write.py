@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import io
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, pairwise, starmap, takewhile
-from typing import Any, TypeAlias, TypeVar
+from functools import partial
+from itertools import chain, pairwise, takewhile
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -31,11 +30,11 @@ from segments.sorting import sort_order
 from segments.store import Store, Writer
 from segments.transaction import new_segments
 from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, Value
+from segments.waiting import Threads, map_on
 
 _MAX_KEY_LENGTH = 1024
 _FILES_AT_ONCE = 32
-_MAX_COLUMNS_AHEAD = 16  # Of a slow one, whose bytes come first in the file.
-_T = TypeVar("_T")
+_MAX_COLUMNS_AT_ONCE = 16
 _FIXED_WIDTH = (BOOLEAN, BIGINT, FLOAT, DOUBLE, DATE, TIMESTAMP)
 _KeyRange: TypeAlias = tuple[tuple[int, ...], tuple[Value, ...], tuple[Value, ...]]
 
@@ -106,24 +105,22 @@ def write_segments(
     # Text is dear to decode again, and numbers are dear to keep.
     held = {key: values for key, values in held.items() if cols.is_text(values)}
 
-    def encoded(column: Column, stored: StoredColumn) -> list[EncodedColumn]:
+    def encoded(names: tuple[Column, StoredColumn]) -> list[EncodedColumn]:
         task.check_canceled()
+        column, stored = names
         values = cols.take(held.pop(column) if column in held else _whole(runs, column), plan.order)
         return list(encode_column(stored, values, plan.spans))
 
     paths = [f"{sink.prefix}{task.name}_{number}.seg" for number in plan.spans.segments]
-    with _created(sink.store, paths) as files:
+    slow_first = sorted(sink.columns, key=lambda pair: pair[0].type in _FIXED_WIDTH)
+    # Large segments are few, so a load ends with idle cores that a second thread can use.
+    is_large = len(plan.order) >= BATCH_ROWS * len(paths)
+    # Columns are placed in order, so that the bytes do not depend on timing. Some wait their turn.
+    at_once = min(max(task.budget // 8 // (8 * len(plan.order)), 2), _MAX_COLUMNS_AT_ONCE)
+    with _created(sink.store, paths) as files, Threads(2) as threads:
         writers = list(map(SegmentWriter, files, plan.spans.lengths.tolist()))
-        slow_first = sorted(sink.columns, key=lambda pair: pair[0].type in _FIXED_WIDTH)
-        # Large segments are few, so a load ends with idle cores that a second thread can use.
-        is_large = len(plan.order) >= BATCH_ROWS * len(paths)
-        ahead = min(max(task.budget // 8 // (8 * len(plan.order)), 1), _MAX_COLUMNS_AHEAD)
-        columns = (
-            _on_two_threads(encoded, slow_first, ahead)
-            if is_large
-            else starmap(encoded, slow_first)
-        )
-        for column in chain.from_iterable(columns):
+        apply = partial(map_on, threads, at_once=at_once) if is_large else map
+        for column in chain.from_iterable(apply(encoded, slow_first)):
             for segment in column.encoded:
                 writers[segment].place(column, segment)
         for writer in writers:
@@ -138,22 +135,6 @@ def write_segments(
 
 def _whole(runs: Sequence[Batch], column: Column) -> pa.Array:
     return cols.concat([run[column.name] for run in runs])
-
-
-def _on_two_threads(
-    function: Callable[..., _T], calls: Iterable[Iterable[Any]], ahead: int
-) -> Iterator[_T]:
-    """Results come in order, so that a file's bytes do not depend on timing."""
-    threads, started = ThreadPoolExecutor(2), deque[Future[_T]]()
-    try:
-        for arguments in calls:
-            started.append(threads.submit(function, *arguments))
-            if len(started) > ahead:
-                yield started.popleft().result()
-        while started:
-            yield started.popleft().result()
-    finally:
-        threads.shutdown(cancel_futures=True)
 
 
 @contextmanager
@@ -173,7 +154,8 @@ def _created(store: Store, paths: Sequence[str]) -> Iterator[Sequence[Writer]]:
 
     # One thread writes while the other waits for the store.
     starts = range(0, len(paths), _FILES_AT_ONCE)
-    list(_on_two_threads(create, ([paths[at : at + _FILES_AT_ONCE]] for at in starts), 2))
+    with Threads(2) as threads:
+        list(map_on(threads, create, (paths[at : at + _FILES_AT_ONCE] for at in starts)))
 
 
 def _plan_segments(work: WriteSegments, keys: Mapping[Column, pa.Array]) -> _Plan:

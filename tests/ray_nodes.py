@@ -28,22 +28,32 @@ def eventually(condition, seconds=120):
     return found
 
 
-def loopback_settings(home):
-    """The environment in which Ray listens on loopback, and asks no cloud where it is."""
-    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    Path(home, "token").write_text(secrets.token_hex(32))
-    return {
-        "HOME": str(home),
-        "RAY_TMPDIR": str(home),
-        "RAY_AUTH_TOKEN_PATH": f"{home}/token",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "",
-        "RAY_worker_niceness": "0",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-    }
+@contextmanager
+def loopback_home():
+    """A folder and an environment in which Ray stays on loopback, and asks no cloud where it is."""
+    # Not under tmp_path, which is too long for Ray's sockets.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        Path(home, "token").write_text(secrets.token_hex(32))
+        settings = {
+            "HOME": home,
+            "RAY_TMPDIR": home,
+            "RAY_AUTH_TOKEN_PATH": f"{home}/token",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "",
+            "RAY_worker_niceness": "0",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        }
+        with mock.patch.dict(os.environ, settings):
+            from ray._private import ray_constants
+            from ray._raylet import AuthenticationTokenLoader
+
+            ray_constants.ENABLE_RAY_CLUSTER = False  # In case Ray was imported before.
+            AuthenticationTokenLoader.instance().reset_cache()
+            yield home
 
 
 class Nodes:
@@ -104,17 +114,9 @@ class Nodes:
 @contextmanager
 def ray_nodes(workers=2, head_cpus=0, jobs=False):
     """A head, with the job server if `jobs`, and worker nodes of one CPU."""
-    # Not under tmp_path, which is too long for Ray's sockets.
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home,
-        mock.patch.dict(os.environ, loopback_settings(home)),
-    ):
-        from ray._private import ray_constants
-        from ray._raylet import AuthenticationTokenLoader
+    with loopback_home() as home:
         from ray.cluster_utils import Cluster
 
-        ray_constants.ENABLE_RAY_CLUSTER = False  # In case Ray was imported before.
-        AuthenticationTokenLoader.instance().reset_cache()
         nodes = Nodes(Cluster(shutdown_at_exit=False), home)
         try:
             nodes.add(head_cpus, include_dashboard=jobs, dashboard_port=0, _system_config=_HEALTH)

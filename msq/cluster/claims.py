@@ -16,6 +16,8 @@ import ray
 
 _TURN_SECONDS = 10  # Then a CPU is given up and asked for again, so that others get their turn.
 _RENEWALS_AT_ONCE = 4
+_MAX_WAITING = 16
+_WISH_SIZES = (16, 32, 64, 128, 256, 512)
 _REGRANT_SECONDS = 2  # Ray may take this long to grant it again, and its worker goes on meanwhile.
 
 
@@ -32,6 +34,7 @@ class Claims:
         self._pool_id, self._on_grant = pool_id, on_grant
         self._claims: list[_Claim] = []
         self._given_up: list[_Claim] = []
+        self._wishes: dict[int, _Claim] = {}  # By size.
         # Ray frees an actor's groups when it ends for good, but not when it is restarted.
         if ray.get_runtime_context().was_current_actor_reconstructed:
             for group in ray.util.placement_group_table().values():
@@ -52,16 +55,30 @@ class Claims:
         for claim in self._claims:
             if claim.group not in groups:
                 ray.util.remove_placement_group(claim.group)
-        self._claims = kept + [self._ask(now) for _ in range(count - len(kept))]
+        waiting = sum(claim.node is None for claim in kept)
+        more = min(count - len(kept), _MAX_WAITING - waiting)
+        self._claims = kept + [self._ask(1, now) for _ in range(more)]
+        self._wish_for(count - len(self._claims), now)
         return Counter(claim.node for claim in (*held[due:], *self._given_up) if claim.node)
 
     def waited(self, now: float) -> float:
         """The seconds for which the oldest claim has not been granted."""
         return now - min((c.asked for c in self._claims if not c.is_granted), default=now)
 
-    def _ask(self, now: float) -> _Claim:
+    def _wish_for(self, cpus: int, now: float) -> None:
+        """Hundreds of waiting groups swamp Ray, so a few large ones show the rest of the demand.
+
+        Their sizes double, as the autoscaler ignores a group that it cannot grant whole.
+        """
+        sizes = [size for size in _WISH_SIZES if 2 * size - _WISH_SIZES[0] <= cpus]
+        for size, wish in list(self._wishes.items()):
+            if wish.is_granted or size not in sizes:
+                ray.util.remove_placement_group(self._wishes.pop(size).group)
+        self._wishes |= {size: self._ask(size, now) for size in sizes if size not in self._wishes}
+
+    def _ask(self, cpus: int, now: float) -> _Claim:
         name = f"{self._pool_id}-{uuid.uuid4().hex}"
-        claim = _Claim(ray.util.placement_group([{"CPU": 1}], name=name), now)
+        claim = _Claim(ray.util.placement_group([{"CPU": 1}] * cpus, name=name), now)
 
         def granted(ready: Any) -> None:
             if ready.exception() is None:

@@ -64,6 +64,7 @@ class Dispatcher:
                     return [(each, self._task_makers[each.attempt.round]) for each in commands]
                 if self._scheduler.remove_if_over(round, now):
                     del self._task_makers[round], self._wakes[round]
+                    self._report(now)
                     return []
                 # Each thread's look serves every round, so among many it can look less often.
                 self._wait(round, min(_TICK_SECONDS * len(self._wakes), _LONGEST_TICK_SECONDS))
@@ -76,8 +77,11 @@ class Dispatcher:
             self._roster = roster
             self._scheduler.set_roster(roster)
         if now - self._reported > _REPORT_SECONDS:
-            self._reported = now
-            self._pool.want(self._scheduler.demand, self._scheduler.overdue(now))
+            self._report(now)
+
+    def _report(self, now: float) -> None:
+        self._reported = now
+        self._pool.want(self._scheduler.demand, self._scheduler.overdue(now))
 
     def _ended(self, attempt: Attempt, outcome: Future[TaskOutput]) -> None:
         with self._lock:

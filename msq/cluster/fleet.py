@@ -37,7 +37,6 @@ _DEAD_SECONDS = 120
 _CLOSE_SECONDS = 10
 _NO_CPU_SECONDS = 60  # That the autoscaler gets to bring a first node.
 _WARM_WORKERS = 16  # Started before any statement asks for them.
-_MAX_WAITING_CLAIMS = 1024
 
 
 class _Node(NamedTuple):
@@ -83,7 +82,8 @@ class Fleet:
         self._released = RecentNames()
         self._dead: set[str] = set()
         self._lock = threading.Lock()
-        self._demand = self._peak = 0
+        self._demand = 0
+        self._peaks = [0, 0]  # Of the last turn and of this one, which bridges gaps between stages.
         self._warming_until = 0.0
         self._overdue: Collection[WorkerId] = ()
         self._quiet = self._surveyed = time.monotonic()  # When there was last nothing to do.
@@ -92,8 +92,10 @@ class Fleet:
         self._thread.start()
 
     def want(self, workers: int, overdue: Collection[WorkerId]) -> None:
-        self._peak, self._overdue = max(self._peak, workers), overdue
-        if self._demand < workers and len(self._members) < min(workers, self._cpus):
+        is_more = workers > max(self._peaks)
+        self._demand, self._overdue = workers, overdue
+        self._peaks[-1] = max(self._peaks[-1], workers)
+        if is_more and len(self._members) < min(workers, self._cpus):
             self._wake.set()
 
     def start(self, worker: WorkerId, task: Task) -> Future[TaskOutput]:
@@ -176,16 +178,15 @@ class Fleet:
         if now - self._surveyed >= _TICK_SECONDS:
             self._surveyed = now
             self._survey()
-            self._demand, self._peak = self._peak, 0
-        wanted, warm = max(self._demand, self._peak), min(self._cpus, _WARM_WORKERS)
+            self._peaks = [self._peaks[-1], self._demand]
+        wanted, warm = max(self._peaks), min(self._cpus, _WARM_WORKERS)
         if now < self._warming_until and len(self._members) < warm:
             wanted = max(wanted, warm)
         if not wanted and not any(member.running for member in list(self._members.values())):
             self._quiet = now
         is_short = len(self._members) < min(wanted, self._cpus) or not self._members
-        count = min(wanted, self._cpus + _MAX_WAITING_CLAIMS)
         claiming = is_short or now - self._quiet > _BRIEF_SECONDS
-        granted = self._claims.keep(count if claiming else 0, self._nodes, now)
+        granted = self._claims.keep(wanted if claiming else 0, self._nodes, now)
         granted &= self._cpus_by_node
         waited = self._claims.waited(now)
         if not granted and waited > (_BRIEF_SECONDS if self._cpus else _NO_CPU_SECONDS):

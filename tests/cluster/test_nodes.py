@@ -83,6 +83,22 @@ def test_a_stopped_job_publishes_nothing_and_leaves_no_actor(nodes, s3, ray, tmp
         assert rows(db, "SELECT * FROM sys.versions") == []
 
 
+def test_a_node_that_joins_is_used_and_then_let_go(nodes, ray, tmp_path, monkeypatch):
+    monkeypatch.setenv("MSQ_IDLE_SECONDS", "1")
+    with msq.connect(tmp_path) as db:
+        groups = (
+            "SELECT MOD(n, 20000), COUNT(*) FROM TABLE(GENERATE_SERIES(1, 10000000000)) AS s(n)"
+        )
+        load = db.submit(f"{groups} GROUP BY 1")
+        eventually(lambda: any(stage.tasks_done for stage in load.progress()))
+        node = nodes.add()
+        eventually(lambda: list(nodes.scratch[node.node_id].glob("msq-tmp-*/*")))
+        load.cancel()
+        eventually(lambda: not nodes.processes(node, "ray::Worker"))
+        nodes.remove(node)
+        assert value(db, "SELECT SUM(n) FROM TABLE(GENERATE_SERIES(1, 1000)) AS s(n)") == 500_500
+
+
 @pytest.fixture(scope="module")
 def db(ray, s3):
     with msq.connect(f"s3://{s3.name}/w") as db:
@@ -152,22 +168,6 @@ def test_a_cluster_with_no_free_cpu_still_runs_statements(ray, s3):
         assert [stage.nodes for stage in stages] == [1, 1]
     finally:
         ray.util.remove_placement_group(taken)
-
-
-def test_a_node_that_joins_is_used_and_then_let_go(nodes, ray, tmp_path, monkeypatch):
-    monkeypatch.setenv("MSQ_IDLE_SECONDS", "1")
-    with msq.connect(tmp_path) as db:
-        groups = (
-            "SELECT MOD(n, 20000), COUNT(*) FROM TABLE(GENERATE_SERIES(1, 10000000000)) AS s(n)"
-        )
-        load = db.submit(f"{groups} GROUP BY 1")
-        eventually(lambda: any(stage.tasks_done for stage in load.progress()))
-        node = nodes.add()
-        eventually(lambda: list(nodes.scratch[node.node_id].glob("msq-tmp-*/*")))
-        load.cancel()
-        eventually(lambda: not nodes.processes(node, "ray::Worker"))
-        nodes.remove(node)
-        assert value(db, "SELECT SUM(n) FROM TABLE(GENERATE_SERIES(1, 1000)) AS s(n)") == 500_500
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/cwd"), reason="needs /proc")

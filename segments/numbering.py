@@ -321,7 +321,7 @@ def drop_unequal_texts(
 ) -> int:  # fmt: skip
     """Make a row's id -1 unless its text is that of the id's first row. Gives how many it made."""
     dropped, last = 0, len(ids) - 1
-    is_large = len(first_rows) > _CACHED_SLOTS // 8
+    is_large = len(first_rows) > _CACHED_SLOTS // 8 and len(known_data) > 32 * _CACHED_SLOTS
     for row in range(len(ids)):
         if is_large:  # Each of three reads needs the one before.
             far, near, next_ = (

@@ -24,10 +24,10 @@ from segments.batch import BATCH_ROWS, Batch
 _WELL_SHRUNK = 16  # Rows for each group, from which states are cheap to keep and merge.
 _MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS = BATCH_ROWS // 4, 64 * BATCH_ROWS
 _MAX_KEYS = 1 << 20  # Beyond this, grouping before the shuffle costs more than it saves.
-_USELESS_SHARE = 0.7  # Of rows left by grouping, from which it costs more than it saves.
+_USELESS_SHARE = 0.6  # Of rows left by grouping, from which it costs more than it saves.
 _UNGROUPED_CHUNKS = 15  # Between tries, while keys hardly repeat.
 _MAX_COMPUTED = 8  # With more computed columns, a scan's largest batches outgrow the cache.
-_CACHED_ROWS = BATCH_ROWS
+_CACHED_ROWS = BATCH_ROWS * 3 // 8  # So many keys' table stays near the core.
 _MIN_MERGE_BYTES = 1 << 22
 
 
@@ -81,7 +81,8 @@ def final(node: Aggregate, state_batches: Iterable[Batch]) -> Iterator[Batch]:
 
 def _by_bucket(batches: list[Batch]) -> list[list[Batch]]:
     """Parts that share no key, and stay in the cache. A shuffle has sorted each batch by bucket."""
-    count = sum(batch.rows for batch in batches) // _CACHED_ROWS
+    # Each part takes a slice of every batch, and very short slices cost more than they save.
+    count = sum(batch.rows for batch in batches) // (_CACHED_ROWS * (1 + len(batches) // 64))
     if count < 2 or BUCKET not in batches[0].columns:
         return [batches] if batches else []
     buckets = [cols.numbers(batch[BUCKET]) for batch in batches]
@@ -131,6 +132,9 @@ class _Chunks:
         if not self._futile and self._rows < _MAX_CHUNK_ROWS:
             # About how many keys there are, if this share of rows drawn at random was distinct.
             keys = rows * share / max(1 - share * share, 1e-9)
+            if len(groups.ids) == rows:  # Skewed keys are far more, as Chao's estimate tells.
+                once, twice = (int(np.count_nonzero(groups.sizes == size)) for size in (1, 2))
+                keys = max(keys, states.rows + once * once / (2 * twice + 2))
             clustered = states.rows * _WELL_SHRUNK > rows and groups.is_sorted
             self._futile = clustered or keys > _MAX_KEYS or share > 0.97 * self._last_share
             wanted = min(1.25 * _WELL_SHRUNK * keys, _MAX_CHUNK_ROWS)

@@ -107,7 +107,7 @@ def call(actor: Any, method: str, arguments: Sequence[object], outcome: Future[T
 
 
 def worker_name(pool_id: str, id: WorkerId) -> str:
-    return f"{pool_id}-{id.node[:16]}-{id.core}"
+    return f"{pool_id}-{id.node[-16:]}-{id.core}"
 
 
 class Peers:

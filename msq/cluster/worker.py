@@ -69,7 +69,7 @@ class Worker:
         _collect_seldom()
         self._node = node
         # A node's workers share it, so it stays held while one of them restarts.
-        self._scratch = ScratchFolder(tempfile.gettempdir(), f"{pool_id}-{node[:16]}")
+        self._scratch = ScratchFolder(tempfile.gettempdir(), f"{pool_id}-{node[-16:]}")
         self._lock = threading.Lock()
         self._stopped = RecentNames()  # Tasks and tries. The word may come before the task does.
         self._shared: dict[str, tuple[int, Shared]] = {}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from msq.environment import Environment
-from msq.plan.expr import Column
+from msq.plan.expr import Column, Expr, Named
 from msq.plan.nodes import Plan
 from msq.plan.sinks import SegmentSink, TaskSink
 from msq.settings import Settings
@@ -42,6 +42,10 @@ class Session:
     def column(self, label: str, sql_type: SqlType) -> Column:
         """A column whose name no other in the statement has."""
         return Column(f"{label}#{self.number()}", sql_type)
+
+    def named(self, label: str, expr: Expr) -> Named:
+        """The expression as a new column."""
+        return Named(self.column(label, expr.type).name, expr)
 
 
 class Runner(Protocol):

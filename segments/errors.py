@@ -1,4 +1,4 @@
-"""The one exception that users see."""
+"""The one exception that users see, and words for messages."""
 
 import difflib
 from collections.abc import Iterable
@@ -24,3 +24,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
     return f' Did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msq.report import StageReport
-from msq.statements.outcome import counted
+from segments.errors import counted
 
 if TYPE_CHECKING:
     from rich.progress import Progress

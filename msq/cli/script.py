@@ -11,7 +11,7 @@ from msq.cli.progress import progress_display
 from msq.client import Connection, Result
 from msq.cluster.faults import explained
 from msq.output import text_formats
-from msq.statements.outcome import counted
+from segments.errors import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -11,8 +11,7 @@ from msq.cli.script import FORMATS, run_script
 from msq.cli.variables import with_variables
 from msq.client import Connection
 from msq.sql.script import split_script
-from msq.statements.outcome import counted
-from segments.errors import Error
+from segments.errors import Error, counted
 
 HELP = r"""A statement may take several lines, and ends with a semicolon. A SET lasts.
 

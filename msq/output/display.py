@@ -7,6 +7,7 @@ from html import escape
 import pyarrow as pa
 
 from msq.output import text_formats
+from segments.errors import counted
 
 _SHOWN_COLUMNS = 40
 _CELL_WIDTH = 60
@@ -53,7 +54,7 @@ def _first_columns(head: pa.Table) -> pa.Table:
 
 
 def _size(head: pa.Table, row_count: int) -> str:
-    facts = f"{row_count:,} row{'' if row_count == 1 else 's'}"
+    facts = counted(row_count, "row")
     if head.num_rows < row_count:
         facts = f"first {head.num_rows} of {facts}"
     if head.num_columns > _SHOWN_COLUMNS:

@@ -29,7 +29,7 @@ from msq.plan.nodes import (
     children,
 )
 from msq.session import Session
-from msq.sql.relations import filtered, kept, named
+from msq.sql.relations import filtered, kept
 from segments.types import MULTI_VALUE
 
 Lifted = tuple[Plan, list[Expr]]
@@ -131,7 +131,7 @@ class Correlation:
             if columns_in(theirs) & inner or columns_in(ours) - inner:
                 return None
             label = ours.label if isinstance(ours, Column) else "key"
-            keys.append(named(label, ours, self._session))
+            keys.append(self._session.named(label, ours))
             lifted.append(replace(condition, args=(theirs, keys[-1].column)))
         return Aggregate(source, tuple(keys), plan.calls), lifted
 

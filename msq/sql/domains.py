@@ -41,7 +41,7 @@ from msq.plan.nodes import (
 )
 from msq.session import Session
 from msq.sql.correlation import Correlation
-from msq.sql.relations import filtered, kept, named
+from msq.sql.relations import filtered, kept
 from segments.types import BIGINT, BOOLEAN, MULTI_VALUE, VARCHAR, array_of
 
 # A plan, and its columns that stand for the outer ones, in the domain's order.
@@ -90,7 +90,7 @@ class _Domain:
         self._shared: dict[int, Pushed] = {}
 
     def _renamed(self, exprs: Iterable[Expr]) -> tuple[Named, ...]:
-        return tuple(named("outer", expr, self._session) for expr in exprs)
+        return tuple(self._session.named("outer", expr) for expr in exprs)
 
     def _project(self, plan: Plan, outputs: tuple[Named, ...], values: Iterable[Expr]) -> Pushed:
         added = self._renamed(values)
@@ -172,7 +172,7 @@ class _Domain:
     ) -> Pushed:
         if not keys:
             # A value without rows still has a result: give it one row that no aggregate takes.
-            present = named("present", TRUE, self._session)
+            present = self._session.named("present", TRUE)
             marked = Project(source, (*kept(source.fields), present))
             values, every = self._fresh()
             source = Join(JoinKind.LEFT, values, marked, all_alike(every, stand_ins))

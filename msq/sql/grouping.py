@@ -27,7 +27,7 @@ from msq.plan.nodes import (
 from msq.sql.correlation import columns_of, inputs_of
 from msq.sql.expressions import bind_expression
 from msq.sql.mistakes import Mistake, Place
-from msq.sql.relations import Field, named
+from msq.sql.relations import Field
 from msq.sql.scope import Aggregation, Keys, Scope
 from msq.sql.trees import Node, allow, row_of
 from segments.batch import Batch
@@ -68,7 +68,7 @@ class GroupBy:
                     )
                 single = self._session.column(label, value_type(values.type))
                 self._unnested.append((values, single))
-            self._keys[expr] = named(label, single, self._session)
+            self._keys[expr] = self._session.named(label, single)
         key = self._keys[expr].column
         self._visible.add(item, key, self._rows.relation)
         return key

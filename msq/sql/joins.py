@@ -14,7 +14,7 @@ from msq.sql.expressions import bind_condition, bind_expression
 from msq.sql.filters import with_filter
 from msq.sql.mistakes import Blame, Mistake, unsupported
 from msq.sql.pivots import bind_pivot
-from msq.sql.relations import MAX_JOINS, NO_RELATION, Context, Field, Relation, kept, named
+from msq.sql.relations import MAX_JOINS, NO_RELATION, Context, Field, Relation, kept
 from msq.sql.scope import Scope
 from msq.sql.tables import bind_table
 from msq.sql.trees import Node, allow, function_of, name_of, unbracketed, unknown
@@ -136,7 +136,7 @@ def _join_using(
         with Blame(place):
             equalities.append(call("=", pair, session))
             either = call("COALESCE", pair, session) if kind is JoinKind.FULL else None
-        merged.append(named(name, either or pair[kind is JoinKind.RIGHT], session))
+        merged.append(session.named(name, either or pair[kind is JoinKind.RIGHT]))
         matched |= {ours, theirs}
     plan = Join(kind, left.plan, right.plan, conjunction(equalities))
     if kind in (JoinKind.SEMI, JoinKind.ANTI):

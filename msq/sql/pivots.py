@@ -14,7 +14,7 @@ from msq.sql.calls import written_call
 from msq.sql.correlation import inputs_of
 from msq.sql.expressions import bind_expression
 from msq.sql.mistakes import Blame, Mistake
-from msq.sql.relations import Context, Field, Relation, named, relation_of
+from msq.sql.relations import Context, Field, Relation, relation_of
 from msq.sql.scope import Scope
 from msq.sql.trees import Node, allow, bare_name, name_of, row_of
 
@@ -77,7 +77,7 @@ def _pivot(node: Node, choices: Node, scope: Scope) -> Relation:
             calls.append(replace(bound, name=name, filter=conjunction([*chosen, bound.filter])))
     inputs = [*keys, *inputs_of(calls)]
     others = _others(scope.relation, columns_in(*inputs))
-    groups = tuple(named(each.name, each.column, session) for each in others)
+    groups = tuple(session.named(each.name, each.column) for each in others)
     plan = Aggregate(scope.needs.supply(scope.relation.plan, *inputs), groups, tuple(calls))
     return relation_of(plan, [*(each.name for each in others), *names])
 

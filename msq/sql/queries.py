@@ -15,16 +15,7 @@ from msq.session import Session
 from msq.sql.domains import all_alike, numbered
 from msq.sql.expressions import bind_expression
 from msq.sql.mistakes import Blame, Mistake, Place
-from msq.sql.relations import (
-    NO_RELATION,
-    ONE_ROW,
-    Context,
-    Relation,
-    kept,
-    named,
-    projected,
-    relation_of,
-)
+from msq.sql.relations import NO_RELATION, ONE_ROW, Context, Relation, kept, projected, relation_of
 from msq.sql.scope import Scope
 from msq.sql.select import MODIFIERS, bind_select, with_modifiers
 from msq.sql.trees import Node, allow, function_of, name_of, unbracketed
@@ -150,7 +141,7 @@ def union_all(relations: Sequence[Relation], session: Session, place: Place) -> 
 
 
 def _distinct(relation: Relation, session: Session) -> Relation:
-    keys = tuple(named(each.name, each.column, session) for each in relation.fields)
+    keys = tuple(session.named(each.name, each.column) for each in relation.fields)
     return relation_of(Aggregate(relation.plan, keys, ()), relation.names)
 
 

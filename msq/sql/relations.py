@@ -126,10 +126,6 @@ class Context:
         return snapshot
 
 
-def named(label: str, expr: Expr, session: Session) -> Named:
-    return Named(session.column(label, expr.type).name, expr)
-
-
 def kept(columns: Iterable[Column]) -> tuple[Named, ...]:
     return tuple(Named(column.name, column) for column in columns)
 
@@ -138,7 +134,7 @@ def projected(
     plan: Plan, names: Sequence[str], exprs: Iterable[Expr], session: Session
 ) -> Relation:
     """A relation of new columns."""
-    outputs = tuple(named(name, expr, session) for name, expr in zip(names, exprs, strict=True))
+    outputs = tuple(session.named(name, expr) for name, expr in zip(names, exprs, strict=True))
     return relation_of(Project(plan, outputs), names)
 
 

@@ -16,7 +16,7 @@ from msq.sql.filters import with_filter
 from msq.sql.grouping import GroupBy
 from msq.sql.joins import bind_from
 from msq.sql.mistakes import Mistake
-from msq.sql.relations import Context, Field, Relation, kept, named, relation_of
+from msq.sql.relations import Context, Field, Relation, kept, relation_of
 from msq.sql.scope import Keys, Scope, no_such_alias
 from msq.sql.trees import Node, allow, bare_name, name_of, unbracketed
 from msq.sql.windows import sort_key
@@ -197,12 +197,12 @@ def _finished(
     scope: Scope,
 ) -> Relation:
     session = scope.session
-    outputs = [named(item.name, expr, session) for item, expr in zip(items, exprs, strict=True)]
+    outputs = [session.named(item.name, expr) for item, expr in zip(items, exprs, strict=True)]
     by_expr: dict[Expr, Column] = {each.expr: each.column for each in outputs} if order else {}
     hidden: list[Named] = []
     for key in order:
         if key.expr not in by_expr:
-            hidden.append(named("order", key.expr, session))
+            hidden.append(session.named("order", key.expr))
             by_expr[key.expr] = hidden[-1].column
     plan = scope.needs.supply(plan, *exprs, *(each.expr for each in hidden))
     plan = Project(plan, (*outputs, *hidden))

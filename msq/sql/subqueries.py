@@ -18,7 +18,7 @@ from msq.plan.nodes import (
 from msq.sql.correlation import Correlation, columns_of
 from msq.sql.domains import join_by_domain
 from msq.sql.mistakes import Mistake, unsupported
-from msq.sql.relations import Relation, kept, named
+from msq.sql.relations import Relation, kept
 from msq.sql.scope import Scope, Supplier
 from msq.sql.trees import Node
 from segments.types import BIGINT, BOOLEAN
@@ -88,14 +88,14 @@ def _might_match(
 
     if len(tests) == 1:
         # Only whether a value is NULL matters, so there are two rows at most for each outer one.
-        flag = named("is_null", has_null(True), session)
+        flag = session.named("is_null", has_null(True))
         used = kept(column for column in columns_of(conditions) if column.name in inner)
         either = call("OR", [has_null(False), flag.column], session)
         distinct = Aggregate(plan, (*used, flag), ())
         return [_mark_on_copy(distinct, [*conditions, either], scope, place)]
     possible = [call("NOT", [call("IS FALSE", [test], session)], session) for test in tests]
     # As a join key, this keeps the outer rows that have no NULL from being tried against every row.
-    always = named("always", TRUE, session)
+    always = session.named("always", TRUE)
     keyed = Project(plan, (*kept(plan.fields), always))
     key = call("=", [has_null(False), always.column], session)
     return [
@@ -147,7 +147,7 @@ def _from_groups(
 
 
 def _mark_on_copy(plan: Plan, conditions: list[Expr], scope: Scope, place: Node) -> Column:
-    outputs = tuple(named(column.label, column, scope.session) for column in plan.fields)
+    outputs = tuple(scope.session.named(column.label, column) for column in plan.fields)
     renamed = {old.name: new.column for old, new in zip(plan.fields, outputs, strict=True)}
     conditions = [substitute(condition, renamed) for condition in conditions]
     return _mark(Project(plan, outputs), conditions, scope, place)

@@ -15,7 +15,7 @@ from msq.sql import statements, syntax
 from msq.sql.expressions import bind_expression
 from msq.sql.layouts import bind_grain, bind_ranges, check_aligned
 from msq.sql.mistakes import Blame, Mistake
-from msq.sql.relations import Context, Relation, kept, named, projected
+from msq.sql.relations import Context, Relation, kept, projected
 from msq.sql.rollup import as_stored
 from msq.sql.scope import Scope
 from msq.sql.select import ordinal
@@ -46,7 +46,7 @@ def bind_ingest(parsed: syntax.Ingest, context: Context) -> statements.Ingest:
         at = ordinal(node, selected)
         key = bind_expression(node, scope) if at is None else stored.columns[at - selected]
         if not isinstance(key, Column) or key not in stored.columns:
-            hidden.append(named("key", key, session))
+            hidden.append(session.named("key", key))
             key = hidden[-1].column
         keys[key] = None
     plan = stored.plan

@@ -18,7 +18,7 @@ from msq.statements.edit import editing
 from msq.statements.load import time_condition
 from msq.statements.outcome import Outcome
 from msq.statements.rewrite import TableRows, key_order
-from msq.statements.write import Write, named, narrowed, sort_keys_for, usual_layout
+from msq.statements.write import Write, narrowed, sort_keys_for, usual_layout
 from segments.metadata import FIRST_SUBCOLUMN_ID, Entry, Layout, StoredColumn
 from segments.snapshot import Snapshot
 from segments.transaction import SEGMENT_NAME
@@ -165,7 +165,7 @@ def _write(rows: TableRows, entries: Sequence[Entry], layout: Layout, session: S
     rules, keys, calls = dict(layout.aggregators), [], []
     values: dict[StoredColumn, Expr] = {}
     for stored, column in rows.values.items():
-        output = named(stored.name, column, session)
+        output = session.named(stored.name, column)
         if stored.id in rules:
             calls.append(merging(output.name, rules[stored.id], column))
         else:

@@ -15,13 +15,13 @@ from msq.plan.expr import TRUE, Expr, conjunction
 from msq.plan.nodes import Filter, Plan, Scan, children, nodes_in
 from msq.session import Runner, Session
 from msq.sql import statements as sql
-from msq.statements.outcome import Outcome, committed, counted
+from msq.statements.outcome import Outcome, committed
 from msq.statements.rejects import record_rejects, rejects_saved
 from msq.statements.widening import check_integers
 from msq.statements.write import Write
 from segments import schema
 from segments.conditions import NEVER, AnyOf, Condition
-from segments.errors import Error
+from segments.errors import Error, counted
 from segments.metadata import Definition, Entry, SegmentFile, StoredColumn
 from segments.snapshot import Snapshot
 from segments.transaction import Change, Request, Transaction, conflict

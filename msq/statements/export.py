@@ -23,9 +23,9 @@ from msq.plan.sinks import TaskSink
 from msq.session import Runner, Session
 from msq.sql.statements import Export
 from msq.statements.export_formats import FileWriter
-from msq.statements.outcome import Outcome, counted
+from msq.statements.outcome import Outcome
 from segments.batch import Batch
-from segments.errors import Error
+from segments.errors import Error, counted
 from segments.transaction import statement_mark
 
 _MANIFEST_FOLDER = "_symlink_format_manifest"

@@ -11,12 +11,12 @@ from msq.plan.nodes import Plan, Project
 from msq.session import Runner, Session
 from msq.sql.statements import Ingest, TimeRanges
 from msq.statements.edit import editing, rows_read
-from msq.statements.outcome import Outcome, counted
+from msq.statements.outcome import Outcome
 from msq.statements.rewrite import TableRows, remove_rows
 from msq.statements.write import Key, Write, names_in, sort_keys_for, storable
 from segments import schema
 from segments.conditions import ALWAYS, Condition, Range, Within
-from segments.errors import Error
+from segments.errors import Error, counted
 from segments.metadata import Definition, Layout
 from segments.snapshot import Snapshot
 from segments.types import TIME_COLUMN, TIMESTAMP

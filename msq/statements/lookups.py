@@ -15,7 +15,7 @@ from msq.statements import maintain
 from msq.statements.edit import Edit, editing
 from msq.statements.outcome import Outcome
 from msq.statements.rewrite import TableRows
-from msq.statements.write import Write, named, unpartitioned
+from msq.statements.write import Write, unpartitioned
 from segments import columns
 from segments.conditions import ALWAYS
 from segments.errors import Error, suggestion
@@ -70,7 +70,7 @@ def _check_keys(edit: Edit) -> None:
     session = edit.session
     staged = replace(edit.base, definition=Definition(1, (LOOKUP_KEY,))).holding(edit.added)
     scan = TableRows.of(staged, session).scan
-    key, rows = named("k", scan.fields[0], session), session.column("rows", BIGINT)
+    key, rows = session.named("k", scan.fields[0]), session.column("rows", BIGINT)
     groups = Aggregate(scan, (key,), (aggregate_call(rows.name, "COUNT", (), session),))
     is_repeated = call(">", [rows, Literal(1, BIGINT)], session)
     is_unfit = call("OR", [is_repeated, call("IS NULL", [key.column], session)], session)

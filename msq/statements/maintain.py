@@ -12,7 +12,7 @@ from msq.plan.sinks import TaskSink
 from msq.session import Runner, Session
 from msq.sql import statements as sql
 from msq.statements.edit import begin, publish
-from msq.statements.outcome import Outcome, counted
+from msq.statements.outcome import Outcome
 from msq.statements.rejects import free_rejects
 from msq.statements.rewrite import pseudo_column
 from segments import columns, schema
@@ -20,7 +20,7 @@ from segments import vacuum as vacuuming
 from segments.batch import Batch
 from segments.check import check_log, check_segment, earlier_entries
 from segments.conditions import ALWAYS
-from segments.errors import Error
+from segments.errors import Error, counted
 from segments.log import TableLog
 from segments.metadata import (
     SEGMENT_PATH,

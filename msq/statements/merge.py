@@ -32,7 +32,7 @@ from msq.statements.rewrite import (
     repeatable,
     rewrite,
 )
-from msq.statements.write import Write, named, usual_layout
+from msq.statements.write import Write, usual_layout
 from segments.conditions import ALWAYS, Condition
 from segments.errors import Error
 from segments.metadata import SEGMENT_PATH, SEGMENT_ROW, Entry, StoredColumn
@@ -110,7 +110,7 @@ class _MergePlan:
         return condition_of(self.on, self.target.scan.reads)
 
     def joined_rows(self, entries: Sequence[Entry], kind: JoinKind, *extra: Read) -> Plan:
-        found = named("matched", TRUE, self.session)
+        found = self.session.named("matched", TRUE)
         join = Join(kind, self.target.within(entries, *extra), _with(self.source, found), self.on)
         is_matched = call("IS TRUE", [found.column], self.session)
         kinds = {"matched": is_matched, "not matched by source": not_true(is_matched, self.session)}
@@ -169,7 +169,7 @@ def _probe(plan: _MergePlan, entries: Sequence[Entry], edit: Edit) -> dict[str, 
     session = edit.session
     path, row = pseudo_column(SEGMENT_PATH, session), pseudo_column(SEGMENT_ROW, session)
     kind = JoinKind.LEFT if plan.changes_unmatched_rows else JoinKind.INNER
-    keys = (named("segment", path.column, session), named("row", row.column, session))
+    keys = (session.named("segment", path.column), session.named("row", row.column))
     matches, action = session.column("matches", BIGINT), session.column("clause", BIGINT)
     calls = (
         aggregate_call(matches.name, "COUNT", (), session),

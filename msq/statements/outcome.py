@@ -20,7 +20,3 @@ class Outcome:
 def committed(done: Summary) -> Outcome:
     counts = (done.rows_added, done.rows_removed, done.segments_added, done.segments_removed)
     return Outcome(*counts, f'{done.operation} on "{done.table}" committed version {done.version}.')
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

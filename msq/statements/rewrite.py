@@ -32,7 +32,7 @@ from msq.session import Session
 from msq.sql.statements import Assignments
 from msq.statements.edit import Edit
 from msq.statements.widening import widened
-from msq.statements.write import Write, named, storable, unpartitioned
+from msq.statements.write import Write, storable, unpartitioned
 from segments import columns, schema
 from segments.metadata import PSEUDO_COLUMNS, SEGMENT_PATH, Definition, Entry, Layout, StoredColumn
 from segments.segment_list import START
@@ -136,7 +136,7 @@ def counts_by_segment(
         aggregate_call(session.column("rows", BIGINT).name, "COUNT", (), session, filter=condition)
         for condition in conditions
     )
-    key = named("segment", path, session)
+    key = session.named("segment", path)
     batch = edit.runner.collect(Aggregate(rows, (key,), calls))
     counts = np.column_stack([columns.numbers(batch[each.name]) for each in calls]).tolist()
     return dict(zip(columns.decoded(batch[key.name]).to_pylist(), counts, strict=True))

@@ -62,10 +62,10 @@ class Write:
         cluster_keys = self.cluster_keys or layout.cluster_columns
         sort_keys = self.sort_keys or layout.sort_columns
         outputs: dict[Key, Named] = {
-            stored.id: named(stored.name, value, session) for stored, value in self.values.items()
+            stored.id: session.named(stored.name, value) for stored, value in self.values.items()
         }
         unstored = (key for key in cluster_keys if isinstance(key, Column))
-        outputs.update({key: named(key.label, key, session) for key in unstored})
+        outputs.update({key: session.named(key.label, key) for key in unstored})
         time = next(stored.id for stored in self.values if stored.name == TIME_COLUMN)
         sink = SegmentSink(
             session.warehouse.store,
@@ -86,10 +86,6 @@ def unpartitioned(rows: Plan, values: Mapping[StoredColumn, Expr], session: Sess
     time = StoredColumn(0, TIME_COLUMN, TIMESTAMP)
     layout = Layout(None, "UTC", (), (time.id,), session.settings.rows_per_segment)
     return Write(rows, {time: Literal(0, TIMESTAMP), **values}, layout)
-
-
-def named(label: str, value: Expr, session: Session) -> Named:
-    return Named(session.column(label, value.type).name, value)
 
 
 def grain_of(layout: Layout) -> Grain:

@@ -11,8 +11,8 @@ import numpy as np
 
 from segments.batch import BATCH_ROWS
 from segments.json import scanner
-from segments.json.values import Malformed, Scan, Values, read_only
-from segments.kernel import Vector
+from segments.json.values import Malformed, Scan, Values
+from segments.kernel import Vector, read_only
 
 _MAX_CELLS = 1 << 22  # Wide records come in shorter batches.
 _MAX_FAULTS = 1024
@@ -54,12 +54,14 @@ class RecordScanner:
         self._after_array = False
         self._record_bytes = 2 * len(names) + 2  # A guess, corrected by each scan.
 
-    def scan(self, buffer: object, final: bool, max_rows: int = BATCH_ROWS) -> Records:
+    def scan(
+        self, buffer: bytes | memoryview | Vector, final: bool, max_rows: int = BATCH_ROWS
+    ) -> Records:
         """The next records. Unless the buffer is `final`, one that may be cut short is left.
 
         In any layout but LINES a malformed record ends the stream: nobody knows where it stops.
         """
-        data = read_only(buffer)
+        data = read_only(np.frombuffer(buffer, np.uint8))
         rows = min(max_rows, _MAX_CELLS // (len(self._names) + 1) + 1)
         rows = min(rows, 2 * len(data) // self._record_bytes + 1024)
         scan = Scan(data, np.empty((rows, 2), np.int64), self._names, _MAX_FAULTS)

@@ -15,7 +15,7 @@ from segments import columns
 from segments.errors import Error
 from segments.json import scanner
 from segments.json.paths import Path
-from segments.kernel import Vector
+from segments.kernel import Vector, read_only
 
 MAX_DEPTH = scanner.MAX_DEPTH
 _SHOWN = 80
@@ -277,17 +277,10 @@ class Scan:
         ]
 
 
-def read_only(buffer: object) -> Vector:
-    """The bytes of a buffer, in the one array type for which the scanner is compiled."""
-    view: Vector = np.frombuffer(buffer, np.uint8)  # type: ignore[call-overload]
-    view.flags.writeable = False
-    return view
-
-
 @lru_cache(maxsize=256)
 def _name_table(names: tuple[str, ...]) -> tuple[Vector, Vector]:
     encoded = [name.encode() + scanner.KEY_END for name in names]
-    text = read_only(b"".join(encoded) + bytes(8))
+    text = np.frombuffer(b"".join(encoded) + bytes(8), np.uint8)
     table = np.full((8 << len(names).bit_length(), 4), -1, np.int64)
     scanner.fill_table(text, columns.offsets_from(np.array(list(map(len, encoded)), int)), table)
     return text, table

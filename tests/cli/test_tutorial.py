@@ -11,7 +11,7 @@ from ray_nodes import ray_nodes
 import msq
 from msq.cli.shell import Shell
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 STEP = re.compile(r"```(sql|python|sh)\n(.*?)```\n(?:```text\n(.*?)```)?", re.DOTALL)
 
 

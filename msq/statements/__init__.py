@@ -27,7 +27,7 @@ def execute(statement: sql.Statement, session: Session, runner: Runner) -> Outco
     try:
         return _execute(statement, session, runner)
     except AlreadyExecuted as earlier:
-        return _as_before(earlier.log, earlier.commit, session)
+        return _as_before(earlier.log, earlier.commit)
     except Error as error:
         # Its own commit may be what it failed on: a table that it dropped is not there to drop.
         if error.code != "StorageError":
@@ -47,10 +47,10 @@ def execute(statement: sql.Statement, session: Session, runner: Runner) -> Outco
 
 def _earlier_outcome(log: TableLog | None, session: Session) -> Outcome | None:
     commit = log and log.commit_of(session.statement_id, session.now, log.head())
-    return _as_before(log, commit, session) if log and commit else None
+    return _as_before(log, commit) if log and commit else None
 
 
-def _as_before(log: TableLog, commit: Commit, session: Session) -> Outcome:
+def _as_before(log: TableLog, commit: Commit) -> Outcome:
     with suppress(Error):  # What cannot be deleted now is left to VACUUM.
         delete_leftovers(log, commit)
     rejected = rows_rejected_by(commit.summary, log.store)

@@ -41,6 +41,15 @@ def test_a_free_worker_takes_the_next_task(scheduler):
     assert sorted(round.outputs) == [0, 1, 2]
 
 
+def test_like_tasks_go_to_the_same_workers_whoever_finished_last(scheduler):
+    for finishing in (list, reversed, list):
+        round, attempts = added(scheduler, 2), starts(scheduler)
+        assert [attempt.worker for attempt in attempts] == [A, B]
+        for attempt in finishing(attempts):
+            scheduler.finished(attempt, TaskOutput(), 0)
+        assert scheduler.remove_if_over(round, 0)
+
+
 def test_a_worker_that_joins_gets_work_and_one_that_is_benched_gets_none(scheduler):
     added(scheduler, 9)
     first, _ = starts(scheduler)

@@ -99,11 +99,12 @@ class Scheduler:
 
     def __init__(self) -> None:
         self._roster = Roster()
-        self._usable: frozenset[WorkerId] = frozenset()
+        self._usable: dict[WorkerId, int] = {}  # With each one's place in the roster.
         self._nodes: frozenset[str] = frozenset()
         self._rounds: list[Round] = []
         self._busy: dict[WorkerId, list[Attempt]] = defaultdict(list)
-        self._idle: dict[WorkerId, None] = {}  # The last is taken first: its caches are warmest.
+        # In the roster's order, so a repeated scan meets the workers that have its segments open.
+        self._idle: list[WorkerId] = []
         self._stops: list[Stop] = []
 
     @property
@@ -174,10 +175,10 @@ class Scheduler:
         self._abandon(round, list(round.running), now)
 
     def set_roster(self, roster: Roster) -> None:
-        self._roster, self._usable = roster, frozenset(roster.usable) - roster.silent
+        self._roster = roster
+        self._usable = {id: at for at, id in enumerate(roster.usable) if id not in roster.silent}
         self._nodes = frozenset(worker.node for worker in self._usable)
-        free = (worker for worker in reversed(roster.usable) if worker not in self._busy)
-        self._idle = dict.fromkeys(worker for worker in free if worker in self._usable)
+        self._idle = [worker for worker in self._usable if worker not in self._busy]
 
     def commands(self, now: float) -> list[Start | Stop]:
         stops, self._stops = self._stops, []
@@ -195,14 +196,14 @@ class Scheduler:
     def _placement(self, round: Round, now: float) -> tuple[str | None, WorkerId] | None:
         """Which of the waiting tasks, by their home, an idle worker should take."""
         if len(round.waiting) > (None in round.waiting):
-            for worker in reversed(self._idle):
+            for worker in self._idle:
                 if worker.node in round.waiting:
                     return worker.node, worker
         has_waited = now - round.last_start >= _HOME_SECONDS
         homes = [home for home in round.waiting if has_waited or home not in self._nodes]
         if not homes:
             return None
-        return max(homes, key=lambda home: len(round.waiting[home])), next(reversed(self._idle))
+        return max(homes, key=lambda home: len(round.waiting[home])), self._idle[0]
 
     def _beside_long_tasks(self, now: float) -> Iterator[Start]:
         """A brief statement does not wait for others' long tasks, but shares a core with them."""
@@ -226,8 +227,8 @@ class Scheduler:
         for round in self._rounds:
             if self._idle and not round.waiting:
                 for slow in list(self._stragglers(round, now))[: len(self._idle)]:
-                    elsewhere = (w for w in reversed(self._idle) if w.node != slow.worker.node)
-                    worker = next(elsewhere, next(reversed(self._idle)))
+                    elsewhere = (w for w in self._idle if w.node != slow.worker.node)
+                    worker = next(elsewhere, self._idle[0])
                     yield self._start(round, slow.task, worker, now)
 
     def _stragglers(self, round: Round, now: float) -> Iterator[Attempt]:
@@ -245,7 +246,8 @@ class Scheduler:
         round.attempts[task] += 1
         round.running.setdefault(task, []).append(attempt)
         round.last_start = now
-        self._idle.pop(worker, None)
+        if worker not in self._busy:
+            self._idle.remove(worker)
         self._busy[worker].append(attempt)
         return Start(attempt)
 
@@ -256,7 +258,7 @@ class Scheduler:
         if not self._busy[worker]:
             del self._busy[worker]
             if worker in self._usable:
-                self._idle[worker] = None
+                bisect.insort(self._idle, worker, key=self._usable.__getitem__)
         if attempt in round.abandoned:
             round.abandoned.remove(attempt)
             return False

@@ -12,7 +12,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -31,6 +31,7 @@ from msq.cluster.engine import Engine, LocalEngine
 from msq.cluster.faults import NeedsCluster, allow_deep_plans, explained
 from msq.environment import Environment
 from msq.output.arrow import ArrowOutput
+from msq.plan.runs import InputLost
 from msq.report import Report
 from msq.settings import Settings
 from msq.sql.parse import parse, setting_of
@@ -221,6 +222,11 @@ class Connection:
                 return self._run_on(True, job, request)
 
     def _run_on(self, on_ray: bool, job: Job, request: Request) -> Result:
+        with suppress(InputLost):  # A query's rows were lost just as they were fetched.
+            return self._try_on(on_ray, job, request)
+        return self._try_on(on_ray, job, request)
+
+    def _try_on(self, on_ray: bool, job: Job, request: Request) -> Result:
         engine = job.wait(self._engine(on_ray))
         if on_ray and (tables := request.environment.registered):
             shared = {name: job.wait(self._registry.in_cluster(t)) for name, t in tables.items()}

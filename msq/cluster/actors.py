@@ -5,19 +5,21 @@ from __future__ import annotations
 import atexit
 import gc
 import os
+import threading
 import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import ray
 
-from msq.cluster import controller, remote
+from msq.cluster import claims, controller, remote
 from msq.cluster.controller import Reply, Request
 from msq.cluster.engine import MAX_STATEMENTS_AT_ONCE
-from msq.cluster.faults import NodeLost, WorkerLost
+from msq.cluster.faults import NodeLost, WorkerLost, explained
 from msq.cluster.fleet import Fleet
 from msq.cluster.recent import RecentNames
 from msq.operators.shuffle_read import read_whole
@@ -63,11 +65,11 @@ def _this_job() -> str | None:
     return f"{context.get_session_name()}/{context.get_job_id()}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class ActorResults:
     """It works in any process of the job."""
 
-    controller: Any
+    controller: Any  # The newest.
     pool_id: str
     job: str | None = field(default_factory=_this_job)
 
@@ -86,21 +88,23 @@ class ActorResults:
 
 
 class RayEngine:
-    """Owns a controller on the client's node, which owns the workers."""
+    """Owns a controller on the client's node, which owns the workers.
+
+    It replaces a dead one itself, as Ray would not restart one that `ray.kill` has ended.
+    """
 
     def __init__(self, warehouse: Warehouse) -> None:
         pool_id = uuid.uuid4().hex
         variables = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
-        self._controller = (
-            remote.actor_class(Controller)
-            .options(max_concurrency=MAX_STATEMENTS_AT_ONCE, **remote.on_node(remote.this_node()))
-            .remote(warehouse, pool_id, variables)
-        )
-        self.pool = ActorResults(self._controller, pool_id)
+        kind = remote.actor_class(Controller, max_concurrency=MAX_STATEMENTS_AT_ONCE)
+        placed = kind.options(**remote.on_node(remote.this_node()))
+        self._new_controller = partial(placed.remote, warehouse, pool_id, variables)
+        self.pool = ActorResults(self._new_controller(), pool_id)
         self._canceled, self._is_open = RecentNames(), True
+        self._lock = threading.Lock()
         atexit.register(self.close)  # It then runs before Ray's own hook, which ends the actors.
         # A statement can stop waiting for the engine, but not for a controller that it was sent to.
-        wait([remote.ping(self._controller)], _START_SECONDS)
+        wait([remote.ping(self.pool.controller)], _START_SECONDS)
 
     def submit(self, request: Request) -> Future[Reply]:
         """If the controller dies, its replacement looks for the commit, and else starts over."""
@@ -108,41 +112,68 @@ class RayEngine:
         reply: Future[Reply] = Future()
 
         def send(tries_left: int) -> None:
+            actor, sent = self.pool.controller, Future[Reply]()
             if request.id in self._canceled:
                 self.cancel(request.id)
-            sent: Future[Reply] = Future()
-            sent.add_done_callback(lambda _: settle(sent, tries_left))
-            remote.call(self._controller, "answer", [request], sent)
+            sent.add_done_callback(partial(settle, actor, tries_left))
+            remote.call(actor, "answer", [request], sent)
 
-        def settle(sent: Future[Reply], tries_left: int) -> None:
+        def send_again(dead: Any, tries_left: int) -> None:
+            try:
+                with explained():
+                    self._replace(dead)
+                    send(tries_left)
+            except Error as error:
+                reply.set_exception(_controller_failed(error))
+
+        def settle(actor: Any, tries_left: int, sent: Future[Reply]) -> None:
             fault = sent.exception()
-            if isinstance(fault, WorkerLost) and tries_left:
-                send(tries_left - 1)
-            elif isinstance(fault, WorkerLost | NodeLost):
-                advice = "The statement committed whole or not at all; sys.versions tells which."
-                message = f"The controller died, and could not be replaced. {advice} {fault}"
-                reply.set_exception(Error("ControllerFailed", message))
-            elif fault:
-                reply.set_exception(fault)
-            else:
+            if fault is None:
                 reply.set_result(sent.result())
+            elif not isinstance(fault, WorkerLost | NodeLost):
+                reply.set_exception(fault)
+            elif tries_left:
+                # This thread is Ray's own, which must not wait for Ray.
+                threading.Thread(
+                    target=send_again, args=(actor, tries_left - 1), name="msq-retry", daemon=True
+                ).start()
+            else:
+                reply.set_exception(_controller_failed(fault))
 
         send(_MAX_CONTROLLERS - 1)
         return reply
 
     def progress(self, request_id: str) -> tuple[StageReport, ...]:
         with suppress(ray.exceptions.RayError):
-            asked = remote.control(self._controller.progress, retried=False).remote(request_id)
+            asked = remote.control(self.pool.controller.progress, retried=False).remote(request_id)
             return tuple(ray.get(asked, timeout=1))
         return ()
 
     def cancel(self, request_id: str) -> None:
         self._canceled.add(request_id)
-        remote.control(self._controller.cancel).remote(request_id)
+        remote.control(self.pool.controller.cancel).remote(request_id)
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        was_open, self._is_open = self._is_open, False
+        with self._lock:
+            was_open, self._is_open = self._is_open, False
         if was_open and _this_job() == self.pool.job:
-            wait([remote.control(self._controller.close).remote().future()], _CLOSE_SECONDS)
-            ray.kill(self._controller)
+            closed = remote.control(self.pool.controller.close).remote().future()
+            wait([closed], _CLOSE_SECONDS)
+            ray.kill(self.pool.controller)
+            if not closed.done() or closed.exception():
+                claims.give_up_all(self.pool.pool_id)
+
+    def _replace(self, dead: Any) -> None:
+        """Once, however many statements it had."""
+        with self._lock:
+            if self._is_open and self.pool.controller is dead:
+                ray.kill(dead)  # It may only be out of reach.
+                claims.give_up_all(self.pool.pool_id)
+                self.pool.controller = self._new_controller()
+
+
+def _controller_failed(reason: BaseException) -> Error:
+    advice = "The statement committed whole or not at all; sys.versions tells which."
+    message = f"The controller died, and could not be replaced. {advice} {reason}"
+    return Error("ControllerFailed", message)

@@ -29,17 +29,19 @@ class _Claim:
     node: str | None = None
 
 
+def give_up_all(pool_id: str) -> None:
+    """Those of a dead controller, which Ray would keep until the job ends."""
+    for group in ray.util.placement_group_table().values():
+        if group["name"].startswith(pool_id) and group["state"] != "REMOVED":
+            ray.util.remove_placement_group(ray.util.get_placement_group(group["name"]))
+
+
 class Claims:
     def __init__(self, pool_id: str, on_grant: Callable[[], None]) -> None:
         self._pool_id, self._on_grant = pool_id, on_grant
         self._claims: list[_Claim] = []
         self._given_up: list[_Claim] = []
         self._wishes: dict[int, _Claim] = {}  # By size.
-        # Ray frees an actor's groups when it ends for good, but not when it is restarted.
-        if ray.get_runtime_context().was_current_actor_reconstructed:
-            for group in ray.util.placement_group_table().values():
-                if group["name"].startswith(pool_id) and group["state"] != "REMOVED":
-                    ray.util.remove_placement_group(ray.util.get_placement_group(group["name"]))
 
     def keep(self, count: int, live_nodes: Container[str], now: float) -> Counter[str]:
         """Have `count` claims in all. Gives how many CPUs each node has granted."""

@@ -89,9 +89,7 @@ class Controller:
                     need.add_to(widened)
                 except NeedsNewTry:
                     if not (tries_left := tries_left - 1):
-                        message = (
-                            "Nodes keep dying, and the input is different each time it is read."
-                        )
+                        message = "Nodes or their scratch files keep being lost. Run it again."
                         raise Error("WorkerFailed", message) from None
         except Error as error:
             error.stages = self.progress(request.id)

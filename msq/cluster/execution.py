@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,7 @@ _INLINE_BYTES = 64 << 10  # Ray sends a reply of up to 100 KB without its object
 _STAGE_INLINE_BYTES = 8 << 20
 _GATHERED_BYTES = 256 << 20  # In process. More waits on disk, so that a result can be streamed.
 _BRIEF_SECONDS = 2.0
+_CHECKED_SECONDS = 0.25  # A shorter stage is not worth a round trip to check its files.
 _MAX_LOSSES = 10  # Rounds of one stage in a row that finish nothing.
 _WRITER_PATIENCE = 30.0  # Their files can be deleted only once they have stopped.
 
@@ -84,7 +86,10 @@ class Execution:
             output = self._run_here(run)
             if self._workforce.pool.capacity.shares_memory or may_keep(stage, output):
                 run.outputs[0] = output
+        began = time.monotonic()
         self._complete(run)
+        if isinstance(stage.work[0].sink, Gather) and time.monotonic() - began > _CHECKED_SECONDS:
+            self._check_files(run)
         run.is_read = True
         return tuple(run.outputs[task] for task in range(len(stage.work)))
 
@@ -113,6 +118,12 @@ class Execution:
                     "Workers cannot read each other's scratch files. Check that the nodes can "
                     "reach each other, and that nothing deletes files under their TMPDIR.",
                 )
+
+    def _check_files(self, run: StageRun) -> None:
+        """They may be a result, whose loss no later task would find in time to have it made."""
+        files = [file for output in run.outputs.values() for file in _files_of(output)[:1]]
+        self._mark_lost(self._workforce.pool.unreadable(files))
+        self._complete(run)
 
     def _round(self, run: StageRun, tasks: Iterable[int]) -> Round:
         work, workforce = run.stage.work, self._workforce

@@ -16,7 +16,7 @@ class NeedsCluster(Exception):
 
 
 class NeedsNewTry(Exception):
-    """Lost runs came out differently when they were made again, so all must be."""
+    """Lost runs came out differently when made again, or no task is left to ask for them."""
 
 
 class WorkerLost(Exception):

@@ -6,7 +6,7 @@ import logging
 import math
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -24,7 +24,7 @@ from msq.cluster.scheduler import MAX_TASKS_AT_ONCE, Roster, WorkerId
 from msq.cluster.wire import Packer
 from msq.cluster.worker import Task, Worker
 from msq.operators.shuffle_read import read_whole
-from msq.plan.runs import Run, TaskOutput
+from msq.plan.runs import InputLost, Run, RunFile, TaskOutput
 from segments.batch import Batch
 from segments.store import Store
 from segments.waiting import canceled
@@ -72,7 +72,7 @@ class Fleet:
         self._idle_seconds = float(variables.get("MSQ_IDLE_SECONDS", 30))
         self._here, self._peers = remote.this_node(), remote.Peers(pool_id)
         self.own_worker = Worker(self._here, pool_id)
-        self._worker_class = remote.actor_class(remote.Worker)
+        self._worker_class = remote.actor_class(remote.Worker, max_restarts=-1)
         self._wake, self._closing = threading.Event(), False
         self._claims = Claims(pool_id, self._wake.set)
         self._nodes: dict[str, _Node] = {}
@@ -140,6 +140,18 @@ class Fleet:
 
     def read(self, runs: Sequence[Run]) -> list[Batch]:
         return read_whole(runs, self._here, self._peers.fetch)
+
+    def unreadable(self, files: Sequence[RunFile]) -> set[str]:
+        starts = defaultdict[str, list[tuple[int, Run]]](list)
+        for file in files:
+            starts[file.node].append((0, Run(replace(file, size=0), 0, 0)))
+        lost = set()
+        for answer in [self._peers.fetch(node, runs, None) for node, runs in starts.items()]:
+            try:
+                answer()
+            except InputLost as fault:
+                lost.add(fault.node)
+        return lost
 
     def trim(self, try_id: str, stage: int) -> None:
         for actor in self._holders(self._holdings.get(try_id)):

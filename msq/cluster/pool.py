@@ -13,7 +13,7 @@ from typing import Protocol
 from msq.cluster.scheduler import MAX_TASKS_AT_ONCE, Roster, WorkerId
 from msq.cluster.worker import Task, Worker
 from msq.operators.shuffle_read import read_whole
-from msq.plan.runs import Run, TaskOutput
+from msq.plan.runs import Run, RunFile, TaskOutput
 from segments.batch import Batch
 
 LOCAL_NODE = "local"
@@ -56,6 +56,9 @@ class Pool(Results, Protocol):
     def stop(self, worker: WorkerId, task_key: str) -> None:
         """Have the task end at its next batch."""
 
+    def unreadable(self, files: Sequence[RunFile]) -> set[str]:
+        """The nodes that cannot serve all of theirs."""
+
     def trim(self, try_id: str, stage: int) -> None:
         """Free all of a try but the runs of this stage."""
 
@@ -89,6 +92,9 @@ class ThreadPool:
 
     def stop(self, worker: WorkerId, task_key: str) -> None:
         self.own_worker.stop(task_key)
+
+    def unreadable(self, files: Sequence[RunFile]) -> set[str]:
+        return {file.node for file in files if not os.path.exists(file.path)}
 
     def trim(self, try_id: str, stage: int) -> None:
         self.own_worker.trim(try_id, stage)

@@ -67,9 +67,9 @@ def on_node(node: str) -> dict[str, Any]:
     return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
 
 
-def actor_class(kind: type) -> Any:
+def actor_class(kind: type, **options: int) -> Any:
     groups = {_CONTROL: 2, _READS: 4}
-    return ray.remote(concurrency_groups=groups, enable_task_events=False, max_restarts=-1)(kind)
+    return ray.remote(concurrency_groups=groups, enable_task_events=False, **options)(kind)
 
 
 def control(method: Any, retried: bool = True) -> Any:
@@ -115,43 +115,48 @@ class Peers:
 
     def __init__(self, pool_id: str, core: int = 0) -> None:
         self._pool_id, self._core = pool_id, core
-        self._found: dict[WorkerId, Any] = {}
+        self._last_used: dict[str, Any] = {}  # By node.
 
     def fetch(self, node: str, runs: Numbered, share: Share) -> Callable[[], list[Vector]]:
-        def asked(id: WorkerId) -> tuple[WorkerId, Any]:
-            serve = self._found[id].serve.options(concurrency_group=_READS, max_task_retries=-1)
-            return id, serve.remote(runs, share)
+        def asked(actor: Any) -> tuple[Any, Any]:
+            serve = actor.serve.options(concurrency_group=_READS, max_task_retries=-1)
+            return actor, serve.remote(runs, share)
 
         requests = map(asked, self._servers(node))
         first = list(itertools.islice(requests, 1))
 
         def answer() -> list[Vector]:
-            for id, reply in itertools.chain(first, requests):
+            for actor, reply in itertools.chain(first, requests):
                 try:
-                    return self._awaited(id, reply)
+                    return _awaited(actor, reply)
                 except ray.exceptions.RayTaskError as fault:
                     raise fault.cause from None
                 except (ray.exceptions.RayError, TimeoutError):
-                    self._found.pop(id, None)
+                    self._last_used.pop(node, None)
             raise InputLost(node)
 
         return answer
 
-    def _servers(self, node: str) -> Iterator[WorkerId]:
+    def _servers(self, node: str) -> Iterator[Any]:
         """Each core starts with its like, which spreads the serving over the node's workers."""
+        # It may have been let go since, and another may have its name.
+        if (known := self._last_used.get(node)) is not None:
+            yield known
         for core in dict.fromkeys((self._core, 0, 1)):
-            id = WorkerId(node, core)
-            with suppress(ValueError):
-                if id not in self._found:
-                    self._found[id] = ray.get_actor(worker_name(self._pool_id, id))
-                yield id
+            try:
+                actor = ray.get_actor(worker_name(self._pool_id, WorkerId(node, core)))
+            except ValueError:
+                continue
+            if known is None or actor != known:
+                self._last_used[node] = actor
+                yield actor
 
-    def _awaited(self, id: WorkerId, reply: Any) -> list[Vector]:
-        actor = self._found.get(id) or ray.get_actor(worker_name(self._pool_id, id))
-        while True:
-            with suppress(ray.exceptions.GetTimeoutError):
-                return list(ray.get(reply, timeout=_ANSWER_SECONDS))
-            ping(actor).result(_ANSWER_SECONDS)
+
+def _awaited(actor: Any, reply: Any) -> list[Vector]:
+    while True:
+        with suppress(ray.exceptions.GetTimeoutError):
+            return list(ray.get(reply, timeout=_ANSWER_SECONDS))
+        ping(actor).result(_ANSWER_SECONDS)
 
 
 class Worker(worker.Worker):

@@ -10,14 +10,14 @@ from typing import TypeVar
 
 from ingest.bad_rows import check_total
 from msq.cluster.execution import Execution, Workforce
-from msq.cluster.faults import NeedsCluster
+from msq.cluster.faults import NeedsCluster, NeedsNewTry
 from msq.plan import explain
 from msq.plan.estimates import estimate
 from msq.plan.flow import Sizing
 from msq.plan.nodes import Limit, Plan
 from msq.plan.physical import Stage
 from msq.plan.rules import optimize
-from msq.plan.runs import StageOutput, TaskOutput
+from msq.plan.runs import InputLost, StageOutput, TaskOutput
 from msq.plan.sinks import SegmentSink, TaskSink
 from msq.plan.stager import Stager
 from msq.report import StageReport
@@ -71,7 +71,11 @@ class PlanRunner:
 
     def collect(self, plan: Plan) -> Batch:
         empty = Batch.empty({field.name: field.type for field in plan.fields})
-        return Batch.concat(self._pool.read(self.query(plan).runs) or [empty])
+        runs = self.query(plan).runs
+        try:
+            return Batch.concat([rows.materialized() for rows in self._pool.read(runs)] or [empty])
+        except InputLost:
+            raise NeedsNewTry from None
 
     def write(self, plan: Plan, sink: SegmentSink) -> list[SegmentFile]:
         self._pool.check_warehouse_is_shared()

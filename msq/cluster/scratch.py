@@ -21,6 +21,12 @@ class ScratchFolder:
             with suppress(OSError):  # It is in use, or gone.
                 _remove_if_abandoned(other)
 
+    def restore(self) -> None:
+        """If it has been deleted. Made again without a lock, it would be taken for abandoned."""
+        if not _is_at(self._lock, self.path):
+            old, self._lock = self._lock, _held(self.path)
+            os.close(old)
+
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
         os.close(self._lock)
@@ -29,13 +35,19 @@ class ScratchFolder:
 def _held(folder: Path) -> int:
     # Until it is locked, another process may take it for abandoned.
     while True:
-        folder.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with suppress(FileNotFoundError):
             lock = _opened(folder)
             fcntl.flock(lock, fcntl.LOCK_SH)
-            if folder.exists() and os.path.samestat(os.fstat(lock), folder.stat()):
+            if _is_at(lock, folder):
                 return lock
             os.close(lock)
+
+
+def _is_at(lock: int, folder: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(lock), folder.stat())
+    return False
 
 
 def _remove_if_abandoned(folder: Path) -> None:

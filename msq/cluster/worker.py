@@ -95,6 +95,8 @@ class Worker:
         try:
             with explained(), stopped_when(context.is_stopped):
                 context.check_canceled()
+                with self._lock:
+                    self._scratch.restore()
                 run_work(task.work, context)
         except NeedsWiderTypes as need:
             output.need = need.with_traceback(None)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +36,7 @@ class Blocks:
         self._last_values: dict[str, list[int]] = {name: [] for name in ascending}
         self._task = task
         self._room = task.budget // 2
-        self._file: str | None = None
+        self._file: BinaryIO | None = None
         self._blocks: list[Batch | RunFile] = []
         self._decoded = lru_cache(maxsize=8)(_decode)
         self._totals: dict[tuple[Reduction, Sequence[str], str | None], Columns] = {}
@@ -58,15 +58,17 @@ class Blocks:
         self._blocks.append(self._spilled(block) if self._blocks and self._room < 0 else block)
 
     def _spilled(self, block: Batch) -> RunFile:
-        self._file = self._file or self._task.new_file()
-        with open(self._file, "ab") as file:
-            run = write_run(block, file, self._task.node)
+        # It stays open: if it were deleted and made again, other rows would lie at the old places.
+        self._file = self._file or open(self._task.new_file(), "xb")  # noqa: SIM115
+        run = write_run(block, self._file, self._task.node)
+        self._file.flush()
         self._task.output.spilled_bytes += block.nbytes
         return run
 
     def close(self) -> None:
         if self._file is not None:
-            Path(self._file).unlink(missing_ok=True)
+            Path(self._file.name).unlink(missing_ok=True)
+            self._file.close()
 
     def search(
         self,

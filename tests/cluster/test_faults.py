@@ -2,7 +2,9 @@
 
 import os
 import random
+import shutil
 import signal
+import time
 import uuid
 
 import psutil
@@ -11,6 +13,7 @@ from ray_nodes import eventually, ray_nodes
 from support import fails, rows, value
 
 import msq
+from msq.cluster import execution
 
 SOURCE = """
     SELECT MILLIS_TO_TIMESTAMP(a.n * 2000) AS __time, a.n, b.m, CONCAT('v', MOD(a.n, 50)) AS v
@@ -46,11 +49,21 @@ def in_controller(db, action):
     return ray.get(db._engines[True].result().pool.controller.__ray_call__.remote(action))
 
 
+def wait_for_two_workers(db):
+    """A node that has none gets one only when there is work for it."""
+
+    def usable(controller):
+        controller._fleet.want(2, ())
+        return len(controller._fleet.roster.usable)
+
+    eventually(lambda: in_controller(db, usable) == 2)
+
+
 @pytest.fixture(autouse=True)
 def two_workers(db, nodes):
     while len(nodes.workers) < 2:
         nodes.add()
-    eventually(lambda: in_controller(db, lambda self: len(self._fleet.roster.usable)) == 2)
+    wait_for_two_workers(db)
 
 
 def strike(db, mark, stage, task, victim, how=signal.SIGKILL):
@@ -74,6 +87,8 @@ def strike(db, mark, stage, task, victim, how=signal.SIGKILL):
             outcome = fleet.start(worker, sent)
             if victim == "node":
                 psutil.Process(pid).parent().kill()
+            if victim == "actor":
+                ray.kill(fleet._members[worker].actor)
             if victim == "controller":
                 os.kill(pid, signal.SIGCONT)
             os.kill(os.getpid() if victim == "controller" else pid, how)
@@ -122,6 +137,54 @@ def test_a_dead_worker_costs_only_its_task(db, s3, expected, tmp_path, stage):
     assert report.stages[stage].reruns > 0
     assert not any(earlier.reruns >= earlier.tasks / 2 for earlier in report.stages[:stage])
     assert len(files_of(s3, table)) == report.segments_written
+
+
+def test_a_worker_that_is_killed_for_good_is_replaced(db, s3, expected, tmp_path):
+    strike(db, tmp_path / "struck", 2, 3, "actor")
+    _, report = load(db, s3, expected)
+    assert report.stages[2].reruns > 0
+
+
+def test_a_peer_is_found_again_under_its_name(db):
+    """A worker that was let go, or killed, has a namesake once the node is used again."""
+
+    def fetch_from_each(controller):
+        fleet = controller._fleet
+        return [fleet._peers.fetch(id.node, [], None)() for id in fleet.roster.usable]
+
+    def dismiss(controller):
+        fleet = controller._fleet
+        with fleet._lock:
+            leaving = fleet._forget(list(fleet._members))
+        fleet._dismiss(leaving)
+
+    assert in_controller(db, fetch_from_each) == [[], []]
+    in_controller(db, dismiss)
+    wait_for_two_workers(db)
+    assert in_controller(db, fetch_from_each) == [[], []]
+
+
+def test_a_result_whose_files_vanish_in_its_stage_is_made_again(db, nodes):
+    folders = [nodes.scratch[node.node_id] for node in nodes.workers]
+
+    def arm(controller):
+        fleet = controller._fleet
+
+        def start(worker, task):
+            if task.name == "0_7_0":
+                del fleet.start
+                for scratch in (path for folder in folders for path in folder.glob("msq-tmp-*")):
+                    shutil.rmtree(scratch, ignore_errors=True)
+                time.sleep(execution._CHECKED_SECONDS)
+            return type(fleet).start(fleet, worker, task)
+
+        fleet.start = start
+
+    in_controller(db, arm)
+    query = "SELECT n FROM TABLE(GENERATE_SERIES(1, 400000)) AS s(n)"
+    result = db.sql(query, context={"rowsPerTask": 50_000})
+    assert result.to_arrow()["n"].to_pylist() == list(range(1, 400_001))
+    assert result.report.stages[0].reruns > 0
 
 
 def test_a_frozen_worker_gets_a_backup(db, s3, expected, tmp_path):
@@ -184,6 +247,21 @@ def test_a_controller_that_dies_in_a_stage_is_replaced(db, s3, expected, tmp_pat
     load(db, s3, expected)
     assert controller_pid(db) != before
     assert not psutil.pid_exists(int((tmp_path / "struck").read_text()))
+
+
+def test_a_controller_that_is_killed_for_good_is_replaced_and_keeps_no_cpu(db):
+    import ray
+
+    endless = db.submit("SELECT SUM(MOD(n, 7)) FROM TABLE(GENERATE_SERIES(1, 99999999999)) AS s(n)")
+    eventually(lambda: endless.progress() and "CPU" not in ray.available_resources())
+    before = controller_pid(db)
+    ray.kill(db._engines[True].result().pool.controller)
+    endless.cancel()
+    with pytest.raises(msq.Error, match="Canceled"):
+        endless.result()
+    assert value(db, "SELECT SUM(n) FROM TABLE(GENERATE_SERIES(1, 1000)) AS s(n)") == 500_500
+    assert controller_pid(db) != before
+    eventually(lambda: ray.available_resources().get("CPU") == 2)
 
 
 @pytest.mark.parametrize("has_committed", [False, True])

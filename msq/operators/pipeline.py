@@ -13,7 +13,7 @@ from msq.operators.shuffle_read import read_lazily, read_runs
 from msq.operators.shuffle_write import write_runs
 from msq.operators.sort import sort
 from msq.operators.top_scan import scan_top
-from msq.operators.window import window
+from msq.operators.windows.window import window
 from msq.operators.write import assign_chunks, write_segments
 from msq.plan import nodes, physical
 from msq.plan.sinks import TaskSink

@@ -8,7 +8,7 @@ from itertools import islice
 from sqlglot import exp
 
 from msq.functions import call, cast
-from msq.functions.time_shifts import add_interval
+from msq.functions.times.shifts import add_interval
 from msq.plan.expr import FALSE, TRUE, Call, Expr, Literal, walk
 from msq.sql import calls, literals, subqueries, windows
 from msq.sql.mistakes import Blame, Mistake

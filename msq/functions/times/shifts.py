@@ -13,7 +13,7 @@ from msq.functions.operands import Operand, all_valid
 from msq.functions.parameters import Constant, FromSession, MaybeConstant
 from msq.functions.per_setting import Setting, per_setting
 from msq.functions.registry import macro, scalar
-from msq.functions.time_arguments import (
+from msq.functions.times.arguments import (
     TIME_OR_DATE,
     ZONE,
     numbers_in,

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from msq.operators.window_blocks import Blocks
+from msq.operators.windows.blocks import Blocks
 from segments import columns as cols
 from segments.kernel import Vector, kernel
 from segments.keys import KeyIndex, group_rows

@@ -12,7 +12,7 @@ from msq.functions.operands import Operand, all_valid, is_constant
 from msq.functions.parameters import Constant, MaybeConstant, Skippable
 from msq.functions.per_setting import Setting, per_setting
 from msq.functions.registry import macro, scalar
-from msq.functions.time_arguments import (
+from msq.functions.times.arguments import (
     ZONE,
     numbers_in,
     text_literal,

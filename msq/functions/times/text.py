@@ -14,7 +14,7 @@ from msq.functions.operands import invalid
 from msq.functions.parameters import Constant, FromSession, Skippable
 from msq.functions.per_setting import per_setting
 from msq.functions.registry import conversion, macro, scalar
-from msq.functions.time_arguments import TIME_OR_DATE, ZONE, text_of, time_column
+from msq.functions.times.arguments import TIME_OR_DATE, ZONE, text_of, time_column
 from msq.plan.expr import Call, Expr, Literal
 from segments import columns
 from segments.calendar import Buckets, Period, civil, fields, parse_iso, periods, zone_named

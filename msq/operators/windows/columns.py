@@ -16,7 +16,7 @@ from msq.functions.aggregates.sums import integers
 from msq.functions.operands import MAX_BIGINT, MIN_BIGINT
 from msq.functions.per_value import is_multi
 from msq.functions.windows import is_window_function
-from msq.operators.window_distinct import NEVER, Repeats
+from msq.operators.windows.distinct import NEVER, Repeats
 from msq.plan.expr import TRUE, AggregateCall, Expr, SortKey, WindowCall, columns_in
 from msq.plan.nodes import Window
 from segments import columns as cols

@@ -15,10 +15,10 @@ from msq.functions.aggregates.sums import integers
 from msq.functions.windows import is_window_function, window_functions
 from msq.operators.buffering import coalesced
 from msq.operators.context import TaskContext
-from msq.operators.window_blocks import Blocks
-from msq.operators.window_columns import Inputs, WorkingColumns
-from msq.operators.window_distinct import distinct_counts
-from msq.operators.window_rows import BlockRows, CallRows
+from msq.operators.windows.blocks import Blocks
+from msq.operators.windows.columns import Inputs, WorkingColumns
+from msq.operators.windows.distinct import distinct_counts
+from msq.operators.windows.rows import BlockRows, CallRows
 from msq.plan.nodes import Window
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch

@@ -12,8 +12,15 @@ import pyarrow as pa
 
 from msq.functions.operands import MAX_BIGINT, MIN_BIGINT
 from msq.functions.windows import Ranges, bounded
-from msq.operators.window_blocks import Blocks
-from msq.operators.window_columns import HAS_RANGE_KEY, PARTITION, PEERS, RANGE_KEY, STRETCH, Inputs
+from msq.operators.windows.blocks import Blocks
+from msq.operators.windows.columns import (
+    HAS_RANGE_KEY,
+    PARTITION,
+    PEERS,
+    RANGE_KEY,
+    STRETCH,
+    Inputs,
+)
 from msq.plan.expr import Expr, Frame, SortKey
 from segments import columns as cols
 from segments.kernel import Vector

@@ -14,7 +14,7 @@ from msq.functions.operands import invalid
 from msq.functions.parameters import Constant, Optional
 from msq.functions.per_setting import per_setting
 from msq.functions.registry import macro, scalar
-from msq.functions.time_arguments import (
+from msq.functions.times.arguments import (
     TIME_OR_DATE,
     ZONE,
     text_literal,

@@ -1,0 +1,1 @@
+"""Functions of times. The calendar itself is `segments.calendar`."""

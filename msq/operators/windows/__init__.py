@@ -1,0 +1,1 @@
+"""The window operator, which starts in `window.py`."""

@@ -141,15 +141,18 @@ def test_signals_leave_no_process_and_no_table(tmp_path):
 
 def test_a_connection_says_so_once_ray_is_shut_down(tmp_path):
     program = """
-import msq, pytest, ray
+import msq, pytest, ray, time
 with msq.connect(ray="local") as db:
-    db.sql("SELECT 1")
+    endless = db.submit("SELECT SUM(MOD(n, 7)) FROM TABLE(GENERATE_SERIES(1, 99999999999)) s(n)")
+    while not endless.progress():
+        time.sleep(0.05)
     ray.shutdown()
+    endless.progress()
     with pytest.raises(msq.Error, match="ClusterUnavailable"):
         db.sql("SELECT 1")
 assert not ray.is_initialized()
 """
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, timeout=300)
 
 
 def is_alive(process):

@@ -41,10 +41,12 @@ _FORWARDED = """
 
 
 class Controller(controller.Controller):
-    def __init__(self, warehouse: Warehouse, pool_id: str, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, warehouse: Warehouse, pool_id: str, holder: str, variables: Mapping[str, str]
+    ) -> None:
         remote.enter_actor(variables)
         gc.set_threshold(YOUNG_OBJECTS)
-        self._fleet = Fleet(pool_id, warehouse.store, variables)
+        self._fleet = Fleet(pool_id, holder, warehouse.store, variables)
         super().__init__(warehouse, self._fleet)
 
     def answer(self, request: Request) -> bytes:
@@ -94,12 +96,10 @@ class RayEngine:
     """
 
     def __init__(self, warehouse: Warehouse) -> None:
-        pool_id = uuid.uuid4().hex
-        variables = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
-        kind = remote.actor_class(Controller, max_concurrency=MAX_STATEMENTS_AT_ONCE)
-        placed = kind.options(**remote.on_node(remote.this_node()))
-        self._new_controller = partial(placed.remote, warehouse, pool_id, variables)
-        self.pool = ActorResults(self._new_controller(), pool_id)
+        self._warehouse, self._node, self._pool_id = warehouse, remote.this_node(), uuid.uuid4().hex
+        self._variables = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
+        self.pool = ActorResults(self._new_controller(), self._pool_id)
+        self._awaited: dict[str, Future[Reply]] = {}
         self._canceled, self._is_open = RecentNames(), True
         self._lock = threading.Lock()
         atexit.register(self.close)  # It then runs before Ray's own hook, which ends the actors.
@@ -109,7 +109,8 @@ class RayEngine:
     def submit(self, request: Request) -> Future[Reply]:
         """If the controller dies, its replacement looks for the commit, and else starts over."""
         self.pool.check_connected()
-        reply: Future[Reply] = Future()
+        reply = self._awaited[request.id] = Future[Reply]()
+        reply.add_done_callback(lambda _: self._awaited.pop(request.id, None))
 
         def send(tries_left: int) -> None:
             actor, sent = self.pool.controller, Future[Reply]()
@@ -144,14 +145,21 @@ class RayEngine:
         return reply
 
     def progress(self, request_id: str) -> tuple[StageReport, ...]:
-        with suppress(ray.exceptions.RayError):
+        with suppress(ray.exceptions.RayError, Error):
+            self.pool.check_connected()
             asked = remote.control(self.pool.controller.progress, retried=False).remote(request_id)
             return tuple(ray.get(asked, timeout=1))
         return ()
 
     def cancel(self, request_id: str) -> None:
         self._canceled.add(request_id)
-        remote.control(self.pool.controller.cancel).remote(request_id)
+        try:
+            self.pool.check_connected()
+        except Error as error:  # No reply will come, and a call would start Ray anew.
+            if reply := self._awaited.pop(request_id, None):
+                reply.set_exception(error)
+        else:
+            remote.control(self.pool.controller.cancel).remote(request_id)
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -162,14 +170,25 @@ class RayEngine:
             wait([closed], _CLOSE_SECONDS)
             ray.kill(self.pool.controller)
             if not closed.done() or closed.exception():
-                claims.give_up_all(self.pool.pool_id)
+                claims.give_up_all(self._holder)
+
+    def _new_controller(self) -> Any:
+        self._holder, here = uuid.uuid4().hex, remote.on_node(self._node)  # It names its claims.
+        kind = remote.actor_class(Controller, max_concurrency=MAX_STATEMENTS_AT_ONCE)
+        arguments = self._warehouse, self._pool_id, self._holder, self._variables
+        actor = kind.options(**here).remote(*arguments)
+        if ray._private.worker.global_worker.mode == ray.WORKER_MODE:
+            # A client in a task or an actor can be killed while its job goes on.
+            janitor = ray.remote(claims.Janitor).options(lifetime="detached", **here)
+            janitor.remote(actor, self._holder)
+        return actor
 
     def _replace(self, dead: Any) -> None:
         """Once, however many statements it had."""
         with self._lock:
             if self._is_open and self.pool.controller is dead:
                 ray.kill(dead)  # It may only be out of reach.
-                claims.give_up_all(self.pool.pool_id)
+                claims.give_up_all(self._holder)
                 self.pool.controller = self._new_controller()
 
 

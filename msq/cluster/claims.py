@@ -6,17 +6,23 @@ and a cluster with none free can still run a statement.
 
 from __future__ import annotations
 
+import threading
+import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Container
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
 
+from msq.cluster import remote
+
 _TURN_SECONDS = 10  # Then a CPU is given up and asked for again, so that others get their turn.
 _RENEWALS_AT_ONCE = 4
 _MAX_WAITING = 16
+_WATCH_SECONDS = 1
 _WISH_SIZES = (16, 32, 64, 128, 256, 512)
 _REGRANT_SECONDS = 2  # Ray may take this long to grant it again, and its worker goes on meanwhile.
 
@@ -29,16 +35,34 @@ class _Claim:
     node: str | None = None
 
 
-def give_up_all(pool_id: str) -> None:
+def give_up_all(holder: str) -> None:
     """Those of a dead controller, which Ray would keep until the job ends."""
     for group in ray.util.placement_group_table().values():
-        if group["name"].startswith(pool_id) and group["state"] != "REMOVED":
-            ray.util.remove_placement_group(ray.util.get_placement_group(group["name"]))
+        if group["name"].startswith(holder) and group["state"] != "REMOVED":
+            with suppress(ValueError):  # The client and the janitor may both be at it.
+                ray.util.remove_placement_group(ray.util.get_placement_group(group["name"]))
+
+
+class Janitor:
+    """A detached actor that outlives a controller just long enough to give up its claims."""
+
+    def __init__(self, controller: Any, holder: str) -> None:
+        itself = ray.get_runtime_context().current_actor
+
+        def watch() -> None:
+            try:
+                while not remote.ping(controller).exception():
+                    time.sleep(_WATCH_SECONDS)
+                give_up_all(holder)
+            finally:
+                ray.kill(itself)
+
+        threading.Thread(target=watch, daemon=True).start()
 
 
 class Claims:
-    def __init__(self, pool_id: str, on_grant: Callable[[], None]) -> None:
-        self._pool_id, self._on_grant = pool_id, on_grant
+    def __init__(self, holder: str, on_grant: Callable[[], None]) -> None:
+        self._holder, self._on_grant = holder, on_grant
         self._claims: list[_Claim] = []
         self._given_up: list[_Claim] = []
         self._wishes: dict[int, _Claim] = {}  # By size.
@@ -79,7 +103,7 @@ class Claims:
         self._wishes |= {size: self._ask(size, now) for size in sizes if size not in self._wishes}
 
     def _ask(self, cpus: int, now: float) -> _Claim:
-        name = f"{self._pool_id}-{uuid.uuid4().hex}"
+        name = f"{self._holder}-{uuid.uuid4().hex}"
         claim = _Claim(ray.util.placement_group([{"CPU": 1}] * cpus, name=name), now)
 
         def granted(ready: Any) -> None:

@@ -66,7 +66,9 @@ class _Holding:
 class Fleet:
     """The workers end with the process that holds it. One thread of its own makes all changes."""
 
-    def __init__(self, pool_id: str, store: Store, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, pool_id: str, holder: str, store: Store, variables: Mapping[str, str]
+    ) -> None:
         self.roster = Roster()
         self._id, self._store, self._variables = pool_id, store, variables
         self._idle_seconds = float(variables.get("MSQ_IDLE_SECONDS", 30))
@@ -74,7 +76,7 @@ class Fleet:
         self.own_worker = Worker(self._here, pool_id)
         self._worker_class = remote.actor_class(remote.Worker, max_restarts=-1)
         self._wake, self._closing = threading.Event(), False
-        self._claims = Claims(pool_id, self._wake.set)
+        self._claims = Claims(holder, self._wake.set)
         self._nodes: dict[str, _Node] = {}
         self._blind: set[str] = set()  # Nodes that do not see the warehouse's folder.
         self._members: dict[WorkerId, _Member] = {}

@@ -159,6 +159,23 @@ def test_a_long_load_asks_for_more_and_lets_a_query_by(db, ray):
     eventually(lambda: claims(ray, "PENDING") == 0 and ray.available_resources().get("CPU") == 2)
 
 
+def test_a_client_in_an_actor_that_is_killed_leaves_no_actor_and_no_claim(nodes, ray, tmp_path):
+    def janitors():
+        return [each for node in nodes.workers for each in nodes.processes(node, "ray::Janitor")]
+
+    @ray.remote(num_cpus=1)
+    class User:
+        def load(self, warehouse, statement):
+            msq.connect(warehouse).sql(statement)
+
+    before, user = actors(nodes), User.remote()
+    user.load.remote(tmp_path, ENDLESS)
+    eventually(lambda: janitors() and claims(ray, "CREATED") and claims(ray, "PENDING"))
+    ray.kill(user)
+    eventually(lambda: claims(ray, "PENDING") == 0 and ray.available_resources().get("CPU") == 2)
+    eventually(lambda: not janitors() and len(actors(nodes)) <= len(before))
+
+
 def test_a_cluster_with_no_free_cpu_still_runs_statements(ray, s3):
     taken = ray.util.placement_group([{"CPU": 1}] * 2)
     ray.get(taken.ready())

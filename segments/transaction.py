@@ -21,7 +21,6 @@ from segments.errors import Error
 from segments.log import TableLog
 from segments.log_format import Commit, Fence, Summary
 from segments.metadata import Definition, Entry, SegmentFile
-from segments.segment_list import KEY_TYPES
 from segments.snapshot import Snapshot
 from segments.store import OutcomeUnknown, Store, Writer
 
@@ -32,7 +31,6 @@ _TRIES_IN_DOUBT = 3
 _STATEMENT_DIGITS = 16  # Of a writer's 32: those that all executions of its statement share.
 _LONGEST_PAUSE = 0.5  # Seconds.
 _jitter = secrets.SystemRandom()
-_LONGEST_KEY = 128  # Characters.
 _LONGEST_STATEMENT = 20_000  # Characters. Inline data would otherwise be stored twice.
 
 
@@ -230,8 +228,7 @@ class Transaction:
             self.request.started,
         )
         added = tuple(
-            entry if entry.created else replace(entry, file=_for_log(entry.file), created=dated)
-            for entry in change.added
+            entry if entry.created else replace(entry, created=dated) for entry in change.added
         )
         definition = None if change.definition == head.definition else change.definition
         removed = tuple(file.path for file in change.removed)
@@ -312,20 +309,3 @@ def _writer_of(path: str) -> str:
 
 def data_folder(log: TableLog) -> str:
     return f"{log.folder}/data"
-
-
-def _for_log(file: SegmentFile) -> SegmentFile:
-    """The description with its key range ended at the first long or unordered column."""
-
-    def is_kept(id: int, *ends: object) -> bool:
-        is_long = any(isinstance(end, str) and len(end) > _LONGEST_KEY for end in ends)
-        return file.stats[id].type in KEY_TYPES and not is_long
-
-    kept = map(is_kept, file.key_columns, file.first_key, file.last_key)
-    depth = sum(itertools.takewhile(bool, kept))
-    return replace(
-        file,
-        key_columns=file.key_columns[:depth],
-        first_key=file.first_key[:depth],
-        last_key=file.last_key[:depth],
-    )

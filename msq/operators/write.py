@@ -26,13 +26,14 @@ from segments.kernel import Vector
 from segments.metadata import SegmentFile, StoredColumn
 from segments.segment.spans import Spans
 from segments.segment.writer import EncodedColumn, SegmentWriter
+from segments.segment_list import KEY_TYPES
 from segments.sorting import sort_order
 from segments.store import Store, Writer
 from segments.transaction import new_segments
 from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, Value
 from segments.waiting import Threads, map_on
 
-_MAX_KEY_LENGTH = 1024
+_MAX_KEY_LENGTH = 128  # Characters.
 _FILES_AT_ONCE = 32
 _MAX_COLUMNS_AT_ONCE = 16
 _FIXED_WIDTH = (BOOLEAN, BIGINT, FLOAT, DOUBLE, DATE, TIMESTAMP)
@@ -187,7 +188,7 @@ def _key_ranges(
 ) -> list[_KeyRange]:
     """The ids of the leading keys that the log can hold, and each segment's first and last."""
     stored = dict(sink.columns)
-    logged = [*takewhile(lambda k: k in stored and k.type.element is None, sink.cluster_keys)]
+    logged = [*takewhile(lambda k: k in stored and k.type in KEY_TYPES, sink.cluster_keys)]
     ids = tuple(stored[key].id for key in logged)
     columns = [cols.to_values(cols.take(keys[key], ends)) for key in logged]
     rows = [tuple(takewhile(_is_short, row)) for row in zip(*columns, strict=True)]
@@ -199,4 +200,4 @@ def _key_ranges(
 
 
 def _is_short(value: Value) -> bool:
-    return not isinstance(value, str | bytes) or len(value) <= _MAX_KEY_LENGTH
+    return not isinstance(value, str) or len(value) <= _MAX_KEY_LENGTH

@@ -250,3 +250,11 @@ def test_an_assigned_column_may_carry_the_name_of_its_table(db):
 def test_an_empty_key_is_refused(db):
     error = fails(db, "INSERT INTO t SELECT 1 AS n PARTITIONED BY ALL", idempotencyKey="")
     assert "idempotencyKey is empty" in error.message
+
+
+@pytest.mark.parametrize(("length", "logged"), [(128, ["n", "s", "m"]), (129, ["n"])])
+def test_a_key_range_ends_before_its_first_long_key(db, length, logged):
+    db.sql(f"""INSERT INTO t SELECT n, REPEAT('é', {length}) AS s, n AS m FROM {NUMBERS}
+        PARTITIONED BY ALL CLUSTERED BY n, s, m""")
+    assert json.loads(value(db, "SELECT shard_spec FROM sys.segments"))["dimensions"] == logged
+    db.sql("CHECK TABLE t")

@@ -46,7 +46,7 @@ class Snapshot:
     folder: str
     name: str
     version: int = 0
-    subset: frozenset[str] | None = field(default=None, repr=False)  # Its paths, if not all.
+    subset: frozenset[str] | None = field(default=None, repr=False)  # Its paths, for equality.
     left_out: int = field(default=0, compare=False, repr=False)
     time: int = field(default=0, compare=False)
     definition: Definition = field(default=Definition(), compare=False, repr=False)

@@ -167,3 +167,7 @@ def conjunction(predicates: Iterable[Expr]) -> Expr:
     if len(parts) > 1 and len(distinct := dict.fromkeys(parts)) > 1:
         return Call("AND", tuple(distinct), BOOLEAN)
     return parts[0] if parts else TRUE
+
+
+def inputs_of(calls: Iterable[AggregateCall]) -> Iterator[Expr]:
+    return (expr for call in calls for expr in (*call.args, call.filter))

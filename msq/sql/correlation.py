@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from msq.plan.expr import (
-    AggregateCall,
     Call,
     Column,
     Expr,
     columns_in,
     conjunction,
     conjuncts,
+    inputs_of,
     walk,
 )
 from msq.plan.nodes import (
@@ -37,10 +37,6 @@ Lifted = tuple[Plan, list[Expr]]
 
 def columns_of(exprs: Iterable[Expr]) -> list[Column]:
     return list({part: None for expr in exprs for part in walk(expr) if isinstance(part, Column)})
-
-
-def inputs_of(calls: Iterable[AggregateCall]) -> Iterator[Expr]:
-    return (expr for call in calls for expr in (*call.args, call.filter))
 
 
 def _expressions(plan: Plan) -> Iterable[Expr]:

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from msq.functions import call
 from msq.functions.per_value import is_multi, typed_values, value_type
-from msq.plan.expr import AggregateCall, Column, Expr, Literal, Named, substitute
+from msq.plan.expr import AggregateCall, Column, Expr, Literal, Named, inputs_of, substitute
 from msq.plan.nodes import (
     Aggregate,
     Expand,
@@ -24,7 +24,7 @@ from msq.plan.nodes import (
     Unnest,
     Values,
 )
-from msq.sql.correlation import columns_of, inputs_of
+from msq.sql.correlation import columns_of
 from msq.sql.expressions import bind_expression
 from msq.sql.mistakes import Mistake, Place
 from msq.sql.relations import Field

@@ -8,10 +8,9 @@ from sqlglot import exp
 
 from msq.functions import call, cast, common_type
 from msq.functions.aggregates import aggregate_call, is_aggregate
-from msq.plan.expr import Expr, columns_in, conjunction
+from msq.plan.expr import Expr, columns_in, conjunction, inputs_of
 from msq.plan.nodes import Aggregate, Expand, Filter
 from msq.sql.calls import written_call
-from msq.sql.correlation import inputs_of
 from msq.sql.expressions import bind_expression
 from msq.sql.mistakes import Blame, Mistake
 from msq.sql.relations import Context, Field, Relation, relation_of

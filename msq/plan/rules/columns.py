@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
 
-from msq.plan.expr import AggregateCall, Call, Column, Expr, Named, columns_in, substitute, walk
+from msq.plan.expr import (
+    Call,
+    Column,
+    Expr,
+    Named,
+    columns_in,
+    inputs_of,
+    substitute,
+    walk,
+)
 from msq.plan.nodes import (
     Aggregate,
     Expand,
@@ -78,10 +86,6 @@ def _must_stay_apart(outputs: tuple[Named, ...], definitions: dict[str, Expr]) -
     return any(count > 1 for count in uses.values())
 
 
-def _inputs_of(calls: Iterable[AggregateCall]) -> set[str]:
-    return columns_in(*(expr for call in calls for expr in (*call.args, call.filter)))
-
-
 @dataclass(frozen=True, slots=True)
 class _Pruner:
     asked: dict[int, list[Names]]
@@ -125,13 +129,13 @@ class _Pruner:
                 calls = tuple(call for call in calls if call.name in needed)
                 if not keys and not calls:
                     return Values((), Batch({}, 1))
-                used = _inputs_of(calls) | columns_in(*(key.expr for key in keys))
+                used = columns_in(*inputs_of(calls), *(key.expr for key in keys))
                 return Aggregate(self.only(source, used), keys, calls)
             case Window(source, partition, order, windows):
                 windows = tuple(window for window in windows if window.call.name in needed)
                 if not windows:
                     return self.prune(source, needed)
-                used = _inputs_of(window.call for window in windows)
+                used = columns_in(*inputs_of(window.call for window in windows))
                 used |= columns_in(*partition, *(key.expr for key in order))
                 return Window(self.only(source, needed | used), partition, order, windows)
             case Sort(source, order):

@@ -63,7 +63,9 @@ def _grouped(node: Aggregate, session: Session) -> Plan:
         source = Shared(source, session.number())
     parts: list[Plan] = []
     for values, calls in sets.items():
-        keys = tuple(_fresh(key.expr, session) for key in node.keys) if parts else node.keys
+        keys = (
+            tuple(session.named("distinct", key.expr) for key in node.keys) if parts else node.keys
+        )
         part = Aggregate(source, keys, tuple(calls))
         parts.append(_twice(part, values, session) if values else part)
     return selection(_joined(parts, len(node.keys)), node.fields)
@@ -79,10 +81,6 @@ def _is_cheap_to_repeat(plan: Plan) -> bool:
     return isinstance(plan, Values | Series | Shared)
 
 
-def _fresh(expr: Expr, session: Session) -> Named:
-    return Named(session.column("distinct", expr.type).name, expr)
-
-
 def _twice(node: Aggregate, values: Sequence[Expr], session: Session) -> Plan:
     source = node.source
     arguments = []
@@ -90,7 +88,7 @@ def _twice(node: Aggregate, values: Sequence[Expr], session: Session) -> Plan:
         if is_multi(value.type):
             element = session.column("value", value_type(value.type))
             source, value = Unnest(source, value, element, keep_empty=True), element
-        arguments.append(_fresh(value, session))
+        arguments.append(session.named("distinct", value))
     calls = []
     for call in node.calls:
         columns = (argument.column for argument in arguments)

@@ -55,7 +55,7 @@ class _Placed:
 
 class _Planner:
     def __init__(self, region: Region, profiler: Profiler) -> None:
-        self._region, self._profiler = region, profiler
+        self._region = region
         self._inputs = {1 << number: each for number, each in enumerate(region.inputs)}
         self._free = sum(bit for bit, each in self._inputs.items() if each.kind is JoinKind.INNER)
         self._classes, others = self._equal_values(region.terms)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test fuzz lint install
+.PHONY: demo test fuzz perf lint install
 
 demo: install
 	$(BIN)/msq run examples/quickstart.sql --warehouse build/demo --ray local
@@ -12,6 +12,10 @@ test: install
 
 fuzz: install
 	cd tests && ../$(BIN)/python -m fuzz.run
+
+perf: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[perf]'
+	$(BIN)/python perf/everything.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -186,8 +186,8 @@ def main():
             slow += [name] if mine > 10 and speeds[-1] < 0.5 else []
             show(name, *milliseconds, speeds[-1])
     mean = statistics.geometric_mean(speeds)
-    print(f"\nGeometric mean of {len(speeds)} queries: {mean:.2f} times the faster peer's speed")
-    print(f"Over 10 ms and under half its speed: {', '.join(slow) or 'none'}")
+    print(f"\nGeometric mean of {len(speeds)} queries: {mean:.2f} times the faster peer's speed.")
+    print(f"Over 10 ms and under half its speed: {', '.join(slow) or 'none'}.")
 
 
 if __name__ == "__main__":

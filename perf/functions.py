@@ -1,6 +1,6 @@
-"""Times every registered function through SQL, beside DuckDB's equivalent, and lists the worst.
+"""Times every registered function through SQL, beside DuckDB's equivalent.
 
-    python perf/functions.py [--rows N] [--only REGEX]
+    python perf/functions.py [--rows N] [--only REGEX] [--worst N]
 
 Each engine reads its own stored copy of two tables, one with few distinct values in each column
 and one with many. Both run in this process. Times are CPU time over all threads, scan included, and
@@ -113,7 +113,7 @@ def milliseconds(run: Callable[[str], object], sql: str, repeats: int) -> float:
 
 
 def main() -> None:
-    options = harness.options(__doc__, rows=4_000_000, only="")
+    options = harness.options(__doc__, rows=4_000_000, only="", worst=0)
     if missing := names_without_a_case():
         sys.exit(f"perf/function_cases.txt has no case for {', '.join(sorted(missing))}")
     tables = {"few": FEW, "many": options.rows}
@@ -129,7 +129,7 @@ def main() -> None:
         db.sql(f"CREATE LOOKUP names AS {names}")
         peer.sql(f"CREATE TABLE names AS {names}")
         titles = (f"{title}, {t}" for t in tables for title in ("msq ms", "DuckDB ms", "ratio"))
-        harness.show("Function", *titles, header=True)
+        titles, lines = ("Function", *titles), []
         for case in (case for case in read_cases() if re.search(options.only, case.label)):
             cells = [case.label]
             for table in tables:
@@ -143,11 +143,14 @@ def main() -> None:
                 theirs = milliseconds(lambda text: peer.sql(text).fetchall(), sql, options.repeat)
                 cells += [ours, theirs, ours / theirs]
                 ratios.append((ours / theirs, case.label, table))
-            harness.show(*cells)
+            lines.append(cells)
     mean = math.exp(sum(math.log(ratio) for ratio, _, _ in ratios) / max(len(ratios), 1))
-    print(f"\nmsq's time over DuckDB's, geometric mean: {mean:.2f}. The worst:")
-    for ratio, label, table in sorted(ratios, reverse=True)[:20]:
-        print(f"{ratio:7.2f}  {label}, {table}-valued")
+    worst = {label for _, label, _ in sorted(ratios, reverse=True)[: options.worst]}
+    harness.show(*titles, header=True)
+    for cells in lines:
+        if not options.worst or cells[0] in worst:
+            harness.show(*cells)
+    print(f"\nmsq's time over DuckDB's, geometric mean of {len(ratios)} cases: {mean:.2f}")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,9 @@ def join_and_load(db, duckdb, chosen):
         lambda: duckdb.execute("DROP TABLE IF EXISTS sales; CHECKPOINT"),
     )
     agree("join-and-load", msq_rows(db, TOTALS), duckdb.sql(TOTALS).fetchall())
-    print(f"Join and load: msq {mine:.2f} s, DuckDB {theirs:.2f} s, {theirs / mine:.2f}x its speed")
+    print(
+        f"Join and load: msq {mine:.2f} s, DuckDB {theirs:.2f} s, {theirs / mine:.2f}x its speed\n"
+    )
 
 
 def hot_key(db, duckdb, chosen):
@@ -78,7 +80,7 @@ def hot_key(db, duckdb, chosen):
         seconds.append(elapsed)
     uniform, hot = seconds
     print(
-        f"Uniform keys {uniform:.2f} s, one key in half the rows {hot:.2f} s: {hot / uniform:.2f}x"
+        f"Even keys {uniform:.2f} s, one key in half the rows {hot:.2f} s: {hot / uniform:.2f}x\n"
     )
 
 

@@ -6,9 +6,6 @@
 import logging
 import shutil
 import statistics
-import subprocess
-import sys
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -86,7 +83,7 @@ CASES = [
     Case("hourly chunks", "l_shipmode, l_partkey", "HOUR", timed_lineitem, "ts"),
 ]
 SOURCES = {"ClickHouse": "file('{}')".format, "DuckDB": "'{}'".format, "Ray Data": str}
-GROWTH, COLD_START = "ten times the rows", "cold start"
+GROWTH = "ten times the rows"
 
 
 @dataclass(frozen=True)
@@ -267,14 +264,6 @@ def growth(folder, chosen):
     print()
 
 
-def cold_start(folder, path, ray):
-    """A new process that loads once and exits."""
-    command = [sys.executable, "-m", "msq", "sql", msq_statement(CASES[0], parquet(path))]
-    started = time.perf_counter()
-    subprocess.run([*command, "--warehouse", folder, "--ray", ray], check=True, capture_output=True)
-    return time.perf_counter() - started
-
-
 def main():
     chosen = options(__doc__, scale=2.0, peers="ClickHouse,DuckDB,Ray Data", cases="", block_rows=0)
 
@@ -289,10 +278,6 @@ def main():
                 beside_peers(db, folder, cases, chosen)
         if is_wanted(GROWTH):
             growth(folder / "growth", chosen)
-        if is_wanted(COLD_START):
-            show("Cold start", "Seconds", header=True)
-            for ray in ("local", "off"):
-                show(f"--ray {ray}", cold_start(folder / ray, lineitem(chosen.scale), ray))
 
 
 if __name__ == "__main__":

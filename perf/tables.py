@@ -1,5 +1,6 @@
 """A long table log, and the cost of deleting one key beside that of rewriting its segments."""
 
+import re
 import subprocess
 import sys
 import uuid
@@ -74,7 +75,8 @@ def long_log(folder, commits, repeat):
         for name, where in filters.items():
             sql = f"EXPLAIN PLAN FOR SELECT SUM(c5) FROM log WHERE {where}"
             seconds, result = timed(lambda sql=sql: db.sql(sql), repeat * 5)
-            show(f"Parse and plan: {name}", seconds * 1000, result.report.segments_read)
+            kept = re.search(r"([\d,]+) of [\d,]+ segments", result.report.stages[0].title)[1]
+            show(f"Parse and plan: {name}", seconds * 1000, int(kept.replace(",", "")))
 
     warehouse, tenant = Warehouse(folder), "tenant-000000120"
     key = AllOf((Within("c1", (Range(tenant, tenant),)), Within("c2", (Range(7, 7),))))

@@ -31,7 +31,7 @@ class Disk:
 
 
 def is_in_job_copy(path: str) -> bool:
-    """Whether it lies in a submitted job's working directory, which each node unpacks for itself."""
+    """Whether it lies in a job's working directory, which each node unpacks for itself."""
     return "/runtime_resources/working_dir_files/" in path
 
 

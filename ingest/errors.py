@@ -40,4 +40,5 @@ def unreadable(uri: str, cause: object) -> Error:
 
 
 def missing_extra(what: str, extra: str) -> Error:
-    return invalid(f"{what} needs a library that is not installed: pip install 'msq-ray[{extra}]'")
+    advice = f"In msq's checkout, run: pip install '.[{extra}]'"
+    return invalid(f"{what} needs a library that is not installed. {advice}")

@@ -184,7 +184,7 @@ def test_sqlite(db, tmp_path):
 def test_a_missing_extra_says_what_to_install(db, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastavro", None)
     path = written(tmp_path / "a.avro", "Obj")
-    assert "msq-ray[avro]" in fails(db, f"SELECT * FROM {quoted(path)}").message
+    assert ".[avro]" in fails(db, f"SELECT * FROM {quoted(path)}").message
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,8 @@ class Nodes:
         own = mock.patch.dict(os.environ, TMPDIR=scratch, MSQ_CACHE_DIR=f"{scratch}/cache")
         with own, chdir(scratch):
             options = {"include_dashboard": False, "object_store_memory": 1 << 28, **options}
+            # Any other Ray on the machine may have the usual port, and jobs need this one.
+            options["dashboard_agent_listen_port"] = 0
             node = self._cluster.add_node(num_cpus=cpus, **options)
         self.scratch[node.node_id] = Path(scratch)
         return node

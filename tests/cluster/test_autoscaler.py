@@ -64,6 +64,7 @@ def address():
         }
         command = ["ray", "start", "--head", "--block", f"--port={port}", "--num-cpus=0"]
         command += [f"--autoscaling-config={home}/cluster.json", "--include-dashboard=false"]
+        command += ["--dashboard-agent-listen-port=0", f"--ray-client-server-port={free_port()}"]
         with mock.patch.dict(os.environ, MSQ_IDLE_SECONDS="1"):
             head = psutil.Popen(command, env=os.environ | autoscaling, stdout=subprocess.DEVNULL)
             try:

@@ -201,14 +201,31 @@ def test_a_frozen_worker_gets_a_backup(db, s3, expected, tmp_path):
 def forget_dead_node(nodes):
     [dead] = [node for node in nodes.workers if node.dead_processes()]
     nodes.remove(dead)
+    return dead.node_id
 
 
 @pytest.mark.parametrize("stage", [2, 3])
 def test_a_dead_node_costs_only_its_runs(db, s3, nodes, expected, tmp_path, stage):
+    def record_outputs(controller):
+        homes, controller.makers = controller._workforce.homes, {}
+
+        def ran(pipeline, node):
+            if pipeline.label.startswith("generate"):
+                controller.makers.setdefault(pipeline.input.numbers, []).append(node)
+
+        homes.ran = ran
+
+    def recorded(controller):
+        del controller._workforce.homes.ran
+        return controller.makers
+
+    in_controller(db, record_outputs)
     strike(db, tmp_path / "struck", stage, random.Random(stage).randrange(2, 6), "node")
-    _, report = load(db, s3, expected)
-    forget_dead_node(nodes)
-    assert all(0 < earlier.reruns < earlier.tasks for earlier in report.stages[:2])
+    load(db, s3, expected)
+    makers = {tuple(each) for each in in_controller(db, recorded).values()}
+    dead = forget_dead_node(nodes)
+    [alive] = [node.node_id for node in nodes.workers]
+    assert makers == {(alive,), (dead, alive)}
 
 
 def test_input_that_changes_when_read_again_restarts_the_statement(db, s3, nodes, tmp_path):

@@ -53,7 +53,7 @@ def speeds():
         "Query": {
             "dashboard, geometric mean": tuned,
             "dashboard, second set": untuned,
-            "TPC-H, total": 1 / column(of("tpch")[0], "Time against DuckDB")["Total"],
+            "TPC-H, against DuckDB": 1 / column(of("tpch")[0], "Time against DuckDB")["Total"],
         },
     }
 
@@ -76,7 +76,6 @@ def draw(groups):
         plot.spines[:].set_visible(False)
     plots[-1].set_xlabel("msq's speed on Ray, as a multiple of the faster of ClickHouse and DuckDB")
     figure.savefig(CHART, metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
-    return figure
 
 
 if __name__ == "__main__":

@@ -6,21 +6,12 @@ import sys
 
 import pytest
 from ray_nodes import eventually, ray_nodes
+from ray_statements import ENDLESS, LOAD, QUERIES
 from servers import Bucket
 from support import fails, rows, value
 
 import msq
 
-LOAD = """
-    REPLACE INTO events OVERWRITE ALL
-    SELECT MILLIS_TO_TIMESTAMP(n * 400) AS __time, n, MOD(n * 31, 1000) AS k,
-           CONCAT('v', MOD(n, 50)) AS v
-    FROM TABLE(GENERATE_SERIES(0, 399999)) AS s(n) PARTITIONED BY DAY CLUSTERED BY v, k
-"""
-ENDLESS = """
-    INSERT INTO never SELECT SUM(MOD(n, 7)) AS total
-    FROM TABLE(GENERATE_SERIES(1, 20000000000)) AS s(n) PARTITIONED BY ALL
-"""
 SMALL_TASKS = {"rowsPerTask": 50_000, "rowsPerSegment": 50_000}
 
 
@@ -106,15 +97,7 @@ def db(ray, s3):
         yield db
 
 
-@pytest.mark.parametrize(
-    "query",
-    [
-        "SELECT v, COUNT(*), SUM(n), COUNT(DISTINCT k) FROM events GROUP BY v ORDER BY v",
-        "SELECT n, v FROM events ORDER BY v DESC, n",
-        "SELECT a.v, SUM(b.k) FROM events a JOIN events b ON a.n = b.n + 1 GROUP BY 1 ORDER BY 1",
-        "SELECT n, RANK() OVER (PARTITION BY k ORDER BY v) AS r FROM events ORDER BY n LIMIT 100",
-    ],
-)
+@pytest.mark.parametrize("query", QUERIES)
 @pytest.mark.parametrize("algorithm", ["broadcast", "sortMerge"])
 def test_nodes_and_threads_give_the_same_rows(db, s3, query, algorithm):
     result = db.sql(query, context={"sqlJoinAlgorithm": algorithm, "rowsPerTask": 50_000})

@@ -205,11 +205,12 @@ def ray_call_seconds():
 
         db.sql("SELECT 1")
 
-        echo = remote.actor_class(type("Echo", (), {"run": lambda self, data: data})).remote()
+        echo = remote.actor_class(type("Echo", (remote.Answering,), {"_handle": bytes})).remote()
+        callee = remote.Callee(echo, "another node")
         for _ in range(2):
             started, outcomes = time.process_time(), [Future() for _ in range(2000)]
             for outcome in outcomes:
-                remote.call(echo, "run", Packer().pack(bytes(5000))[:1], outcome)
+                callee.call(Packer().pack(bytes(5000)), outcome)
             sum(len(outcome.result()) for outcome in outcomes)
         ray.kill(echo)
         return (time.process_time() - started) / len(outcomes)

@@ -22,6 +22,7 @@ from msq.cluster.engine import MAX_STATEMENTS_AT_ONCE
 from msq.cluster.faults import NodeLost, WorkerLost, explained
 from msq.cluster.fleet import Fleet
 from msq.cluster.recent import RecentNames
+from msq.cluster.wire import Packer
 from msq.operators.shuffle_read import read_whole
 from msq.plan.runs import Run
 from msq.report import StageReport
@@ -40,7 +41,7 @@ _FORWARDED = """
 """.split()  # noqa: SIM905
 
 
-class Controller(controller.Controller):
+class Controller(controller.Controller, remote.Answering):
     def __init__(
         self, warehouse: Warehouse, pool_id: str, holder: str, variables: Mapping[str, str]
     ) -> None:
@@ -48,9 +49,7 @@ class Controller(controller.Controller):
         gc.set_threshold(YOUNG_OBJECTS)
         self._fleet = Fleet(pool_id, holder, warehouse.store, variables)
         super().__init__(warehouse, self._fleet)
-
-    def answer(self, request: Request) -> bytes:
-        return remote.reply_of(self.execute(request))
+        self._handle = self.execute
 
     def release(self, try_id: str) -> None:
         self._fleet.release(try_id)
@@ -59,33 +58,23 @@ class Controller(controller.Controller):
         self._fleet.close()
 
 
-def _this_job() -> str | None:
-    """It changes when the program shuts Ray down, or starts it again."""
-    if not ray.is_initialized():
-        return None
-    context = ray.get_runtime_context()
-    return f"{context.get_session_name()}/{context.get_job_id()}"
-
-
 @dataclass
 class ActorResults:
     """It works in any process of the job."""
 
     controller: Any  # The newest.
     pool_id: str
-    job: str | None = field(default_factory=_this_job)
+    job: str | None = field(default_factory=remote.this_job)
 
     def check_connected(self) -> None:
-        if _this_job() != self.job:
-            message = "Ray has been shut down since this connection joined it. Connect again."
-            raise Error("ClusterUnavailable", message)
+        remote.check_connected(self.job)
 
     def read(self, runs: Sequence[Run]) -> list[Batch]:
         self.check_connected()
         return read_whole(runs, remote.this_node(), remote.Peers(self.pool_id).fetch)
 
     def release(self, try_id: str) -> None:
-        if _this_job() == self.job:
+        if remote.this_job() == self.job:
             remote.control(self.controller.release, retried=False).remote(try_id)
 
 
@@ -98,7 +87,8 @@ class RayEngine:
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse, self._node, self._pool_id = warehouse, remote.this_node(), uuid.uuid4().hex
         self._variables = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
-        self.pool = ActorResults(self._new_controller(), self._pool_id)
+        self._controller = self._new_controller()
+        self.pool = ActorResults(self._controller.actor, self._pool_id)
         self._awaited: dict[str, Future[Reply]] = {}
         self._canceled, self._is_open = RecentNames(), True
         self._lock = threading.Lock()
@@ -109,17 +99,18 @@ class RayEngine:
     def submit(self, request: Request) -> Future[Reply]:
         """If the controller dies, its replacement looks for the commit, and else starts over."""
         self.pool.check_connected()
+        message = Packer().pack(request)
         reply = self._awaited[request.id] = Future[Reply]()
         reply.add_done_callback(lambda _: self._awaited.pop(request.id, None))
 
         def send(tries_left: int) -> None:
-            actor, sent = self.pool.controller, Future[Reply]()
+            callee, sent = self._controller, Future[Reply]()
             if request.id in self._canceled:
                 self.cancel(request.id)
-            sent.add_done_callback(partial(settle, actor, tries_left))
-            remote.call(actor, "answer", [request], sent)
+            sent.add_done_callback(partial(settle, callee, tries_left))
+            callee.call(message, sent)
 
-        def send_again(dead: Any, tries_left: int) -> None:
+        def send_again(dead: remote.Callee, tries_left: int) -> None:
             try:
                 with explained():
                     self._replace(dead)
@@ -127,8 +118,10 @@ class RayEngine:
             except Error as error:
                 reply.set_exception(_controller_failed(error))
 
-        def settle(actor: Any, tries_left: int, sent: Future[Reply]) -> None:
+        def settle(callee: remote.Callee, tries_left: int, sent: Future[Reply]) -> None:
             fault = sent.exception()
+            if reply.done():  # It was canceled after Ray had been shut down.
+                return
             if fault is None:
                 reply.set_result(sent.result())
             elif not isinstance(fault, WorkerLost | NodeLost):
@@ -136,7 +129,7 @@ class RayEngine:
             elif tries_left:
                 # This thread is Ray's own, which must not wait for Ray.
                 threading.Thread(
-                    target=send_again, args=(actor, tries_left - 1), name="msq-retry", daemon=True
+                    target=send_again, args=(callee, tries_left - 1), name="msq-retry", daemon=True
                 ).start()
             else:
                 reply.set_exception(_controller_failed(fault))
@@ -165,14 +158,14 @@ class RayEngine:
         atexit.unregister(self.close)
         with self._lock:
             was_open, self._is_open = self._is_open, False
-        if was_open and _this_job() == self.pool.job:
+        if was_open and remote.this_job() == self.pool.job:
             closed = remote.control(self.pool.controller.close).remote().future()
             wait([closed], _CLOSE_SECONDS)
             ray.kill(self.pool.controller)
             if not closed.done() or closed.exception():
                 claims.give_up_all(self._holder)
 
-    def _new_controller(self) -> Any:
+    def _new_controller(self) -> remote.Callee:
         self._holder, here = uuid.uuid4().hex, remote.on_node(self._node)  # It names its claims.
         kind = remote.actor_class(Controller, max_concurrency=MAX_STATEMENTS_AT_ONCE)
         arguments = self._warehouse, self._pool_id, self._holder, self._variables
@@ -181,15 +174,16 @@ class RayEngine:
             # A client in a task or an actor can be killed while its job goes on.
             janitor = ray.remote(claims.Janitor).options(lifetime="detached", **here)
             janitor.remote(actor, self._holder)
-        return actor
+        return remote.Callee(actor, self._node)
 
-    def _replace(self, dead: Any) -> None:
+    def _replace(self, dead: remote.Callee) -> None:
         """Once, however many statements it had."""
         with self._lock:
-            if self._is_open and self.pool.controller is dead:
-                ray.kill(dead)  # It may only be out of reach.
+            if self._is_open and self._controller is dead:
+                ray.kill(dead.actor)  # It may only be out of reach.
                 claims.give_up_all(self._holder)
-                self.pool.controller = self._new_controller()
+                self._controller = self._new_controller()
+                self.pool.controller = self._controller.actor
 
 
 def _controller_failed(reason: BaseException) -> Error:

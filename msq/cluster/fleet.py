@@ -46,12 +46,16 @@ class _Node(NamedTuple):
 
 @dataclass
 class _Member:
-    actor: Any
+    callee: remote.Callee
     used: float
     answer: Future[bool]  # To the last ping.
     asked: float = math.inf  # When, unless that ping only waits for the start.
     running: int = 0
     ready: float = math.inf  # When it had started.
+
+    @property
+    def actor(self) -> Any:
+        return self.callee.actor
 
 
 @dataclass
@@ -128,7 +132,7 @@ class Fleet:
 
         outcome: Future[TaskOutput] = Future()
         outcome.add_done_callback(ended)
-        remote.call(member.actor, "run_task", message, outcome)
+        member.callee.call(message, outcome)
         return outcome
 
     def stop(self, worker: WorkerId, task_key: str) -> None:
@@ -249,7 +253,7 @@ class Fleet:
                     runtime_env=remote.ONE_HEAP,
                     **remote.on_node(id.node),
                 ).remote(self._id, id.core, self._variables)
-                member = _Member(actor, now, remote.ping(actor))
+                member = _Member(remote.Callee(actor, id.node), now, remote.ping(actor))
                 member.answer.add_done_callback(lambda _: self._wake.set())
                 with self._lock:
                     self._members[id] = member

@@ -9,19 +9,20 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 import pyarrow as pa
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from msq.cluster import wire, worker
+from msq.cluster import lines, wire, worker
 from msq.cluster.faults import NodeLost, WorkerLost
 from msq.cluster.ray_runtime import USER_HOME
 from msq.cluster.scheduler import WorkerId
 from msq.plan.physical import Share
 from msq.plan.runs import InputLost, Numbered
+from segments.errors import Error
 from segments.kernel import Vector
 
 T = TypeVar("T")
@@ -48,14 +49,49 @@ def enter_actor(variables: Mapping[str, str]) -> None:
     pa.set_cpu_count(1)
 
 
-def reply_of(outcome: object) -> bytes:
+class Answering:
+    """An actor whose work is asked for with `Callee.call`."""
+
+    _handle: Callable[[Any], object]
+
+    def answer(self, data: bytes, references: Sequence[Any] = ()) -> bytes:
+        try:
+            return wire.Packer().pack(self._handle(wire.unpacked(data, references))).data
+        except Exception as fault:
+            return wire.Packer().pack(fault).data
+        finally:
+            _freeze_imports()
+
+    def line_address(self) -> lines.Address:
+        return self._line_address
+
+    @cached_property
+    def _line_address(self) -> lines.Address:
+        return lines.listen(self.answer)
+
+
+def _freeze_imports() -> None:
+    """What imports have made stays, and going through it would stall a query now and then."""
     global _modules_frozen
     if len(sys.modules) != _modules_frozen:
-        # What imports have made stays, and going through it would stall a query now and then.
         _modules_frozen = len(sys.modules)
         gc.collect(1)
         gc.freeze()
-    return wire.Packer().pack(outcome).data
+
+
+def this_job() -> str | None:
+    """It changes when the program shuts Ray down, or starts it again."""
+    if not ray.is_initialized():
+        return None
+    context = ray.get_runtime_context()
+    return f"{context.get_session_name()}/{context.get_job_id()}"
+
+
+def check_connected(job: str | None) -> None:
+    """Any call would otherwise start Ray anew."""
+    if this_job() != job:
+        message = "Ray has been shut down since this connection joined it. Connect again."
+        raise Error("ClusterUnavailable", message)
 
 
 def this_node() -> str:
@@ -82,28 +118,46 @@ def ping(actor: Any) -> Future[bool]:
     return answer
 
 
-def call(actor: Any, method: str, arguments: Sequence[object], outcome: Future[T]) -> None:
-    """If the actor dies, that is told once it is back (WorkerLost) or gone for good (NodeLost)."""
+class Callee:
+    """An `Answering` actor. One on this node is called over a line, if one is free."""
 
-    def settle(sent: Future[bytes]) -> None:
+    def __init__(self, actor: Any, node: str) -> None:
+        self.actor, self._job = actor, this_job()
+        self._lines = None
+        if lines.EXIST and node == this_node():
+            self._lines = lines.Lines(lambda: control(actor.line_address).remote().future())
+
+    def call(self, message: wire.Message, outcome: Future[T]) -> None:
+        """If it dies, that is told once it is back (WorkerLost) or gone for good (NodeLost)."""
+
+        def settle(sent: Future[bytes]) -> None:
+            try:
+                reply = wire.unpacked(sent.result())
+            except ray.exceptions.RayTaskError as fault:
+                reply = fault.cause
+            except (ray.exceptions.RayError, lines.LineCut) as fault:
+                self._tell_loss(str(fault), outcome)
+                return
+            except Exception as fault:  # As when the node has another version of msq.
+                reply = fault
+            (outcome.set_exception if isinstance(reply, Exception) else outcome.set_result)(reply)
+
         try:
-            reply = wire.unpacked(sent.result())
-        except ray.exceptions.RayTaskError as fault:
-            outcome.set_exception(fault.cause)
-        except ray.exceptions.RayError as fault:
-            ping(actor).add_done_callback(partial(lost, str(fault)))
-        except Exception as fault:  # As when the node has another version of msq.
+            # Ray must carry references, to keep their objects for the receiver.
+            sent = self._lines and not message.references and self._lines.call(message.data)
+            (sent or self.actor.answer.remote(*message).future()).add_done_callback(settle)
+        except Exception as fault:
             outcome.set_exception(fault)
-        else:
-            outcome.set_result(reply)
 
-    def lost(reason: str, back: Future[bool]) -> None:
-        outcome.set_exception((NodeLost if back.exception() else WorkerLost)(reason))
+    def _tell_loss(self, reason: str, outcome: Future[T]) -> None:
+        def lost(back: Future[bool]) -> None:
+            outcome.set_exception((NodeLost if back.exception() else WorkerLost)(reason))
 
-    try:
-        getattr(actor, method).remote(*arguments).future().add_done_callback(settle)
-    except Exception as fault:
-        outcome.set_exception(fault)
+        try:
+            check_connected(self._job)
+            ping(self.actor).add_done_callback(lost)
+        except Exception as fault:
+            outcome.set_exception(fault)
 
 
 def worker_name(pool_id: str, id: WorkerId) -> str:
@@ -159,14 +213,11 @@ def _awaited(actor: Any, reply: Any) -> list[Vector]:
         ping(actor).result(_ANSWER_SECONDS)
 
 
-class Worker(worker.Worker):
+class Worker(worker.Worker, Answering):
     def __init__(self, pool_id: str, core: int, variables: Mapping[str, str]) -> None:
         enter_actor(variables)
         super().__init__(this_node(), pool_id)
-        self._peers = Peers(pool_id, core)
-
-    def run_task(self, data: bytes, references: Sequence[Any]) -> bytes:
-        return reply_of(self.run(wire.unpacked(data, references)))
+        self._peers, self._handle = Peers(pool_id, core), self.run
 
     def fetch(self, node: str, runs: Numbered, share: Share) -> Callable[[], list[Vector]]:
         return self._peers.fetch(node, runs, share)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from segments.kernel import Vector, leaf_kernel, load_word
+from segments.instructions import load_word
+from segments.kernel import Vector, leaf_kernel
 
 EXACT_INTEGERS = 1 << 53
 POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # Each is exact.

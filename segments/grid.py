@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.kernel import Vector, leaf_kernel
+from segments.kernel import Vector, leaf_kernel, read_only
 from segments.keys import ends_of
 
 _SAMPLE_ROWS = 32
@@ -68,7 +68,7 @@ def grid_of(columns: Sequence[pa.Array], rows: int, most_cells: int) -> Grid | N
         valid = cols.validity(axis.column)
         flags, scale = _NO_NULLS if valid is None else valid, 0 if axis is axes[0] else axis.size
         values = axis.values.astype(np.int32) if axis.values.dtype == bool else axis.values
-        given = cols.read_only(values), flags, axis.low, inverse, shift, axis.count
+        given = read_only(values), flags, axis.low, inverse, shift, axis.count
         if not _add_axis(cells, scale, *given):
             return None
     return Grid(cells, size, axes)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.kernel import Vector, leaf_kernel
+from segments.kernel import Vector, leaf_kernel, read_only
 from segments.numbering import IntegerNumbering, TextNumbering, drop_unequal_texts, hash_texts
 
 _GREATEST = 2**63 - 1
@@ -92,14 +92,14 @@ def _refined(groups: Groups, columns: Sequence[pa.Array]) -> Groups:
             continue
         valid, agreeing = cols.validity(column), ids
         if valid is not None:
-            _drop_unequal(cols.read_only(valid.astype(np.int32)), ids, groups.first_rows)
+            _drop_unequal(read_only(valid.astype(np.int32)), ids, groups.first_rows)
             agreeing = np.where(valid, ids, -1)
         if cols.is_text(column):
             parts = cols.text_parts(column)
             drop_unequal_texts(*parts, agreeing, *parts, groups.first_rows, True, False)
         else:
             values = _digit_of(column)[1] if cols.is_dictionary(column) else integers_of(column)
-            _drop_unequal(cols.read_only(values), agreeing, groups.first_rows)
+            _drop_unequal(read_only(values), agreeing, groups.first_rows)
         ids = agreeing if valid is None else np.where(valid, agreeing, ids)
     if not len(others := np.flatnonzero(ids < 0)):
         return groups
@@ -168,7 +168,7 @@ class KeySet:
         # The last bit stays clear, and answers for every value beyond the ends.
         words = np.zeros((int(values.max()) - self.low + 1) // 64 + 1, np.uint64)
         set_bits(values, self.low, words.view(np.uint8))
-        self.words = cols.read_only(words)
+        self.words = read_only(words)
 
     def holds(self, column: pa.Array) -> Vector:
         """For each row, whether its value is in the set. NULL never is."""
@@ -213,7 +213,7 @@ class _Digit:
         valid, is_first = cols.validity(column), not len(keys)
         keys = np.empty(len(values), np.int64) if is_first else keys
         flags = _NO_NULLS if valid is None else valid
-        _append_digit(keys, is_first, cols.read_only(values), flags, self.low, self.count)
+        _append_digit(keys, is_first, read_only(values), flags, self.low, self.count)
         return keys
 
 
@@ -261,7 +261,7 @@ def _digit_of(column: pa.Array) -> tuple[_Digit, Vector]:
         return _Digit(_text_finder(lambda: texts), 0, groups.count, groups), texts.ids
     if isinstance(column, pa.LargeListArray):
         return _list_digit(column)
-    values, valid = cols.read_only(integers_of(column)), cols.validity(column)
+    values, valid = read_only(integers_of(column)), cols.validity(column)
     low, high = ends_of(values, _NO_NULLS if valid is None else valid)
     if high - low < _MAX_DIGIT_SPAN:
         return _Digit(integers_of, low, high - low + 1), values
@@ -331,7 +331,7 @@ def float_order(values: Vector, signed_zero: bool = True) -> Vector:
     kind = f"i{values.itemsize}"
     ordered = np.empty(len(values), kind)
     special = np.array([np.inf, np.nan, -0.0], values.dtype).view(kind)
-    _order_floats(cols.read_only(values.view(kind)), special, signed_zero, ordered)
+    _order_floats(read_only(values.view(kind)), special, signed_zero, ordered)
     return ordered
 
 

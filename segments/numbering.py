@@ -1,29 +1,21 @@
 """Dense numbers for distinct integers and distinct texts, in order of first appearance."""
 
 import os
+from functools import cached_property
 
 import numpy as np
 
-from segments.kernel import (
-    Vector,
-    count_ones,
-    folded_product,
-    inline_kernel,
-    leaf_kernel,
-    load_word,
-    prefetch,
-    read_only,
-)
+from segments.instructions import count_ones, folded_product, load_word, prefetch
+from segments.kernel import Vector, inline_kernel, leaf_kernel, read_only
 
 _SPREAD, _SALT = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xA0761D6478BD642F)
 _SMALL_SPACE = 1 << 16
 _SMALL_SPARSE_SPACE = 1 << 22
 _MAX_DIRECT_SPARSENESS = 2
 _MAX_SPARSENESS = 256
-_FIRST_SLOTS = 1 << 12
+_CACHED_ROWS = 1 << 18  # The hashing of more waits for memory.
 _CACHED_SLOTS = 1 << 16  # Up to here a table is kept sparse, as that costs nothing.
 _AHEAD = 24  # Rows between asking for a slot and using it.
-_RUN, _BLOCK = 32, 1024
 _SHORT = 7  # A text of up to so many bytes is its own hash.
 
 
@@ -36,53 +28,54 @@ class IntegerNumbering:
     """
 
     def __init__(self, keys: Vector, space: int | None) -> None:
-        keys = read_only(keys)
-        self.ids = np.empty(len(keys), np.int32)
-        first_rows = np.empty(len(keys), np.int64)
-        self._marks: Vector | None = None
-        self._hashed = space is None or space > _MAX_SPARSENESS * len(keys) + _SMALL_SPARSE_SPACE
-        if space is None or self._hashed:
-            count, self._table = _hashed(keys, self.ids, first_rows)
+        self._keys, self._space = read_only(keys), space or 0
+        rows = len(keys)
+        self._is_hashed = space is None or space > _MAX_SPARSENESS * rows + _SMALL_SPARSE_SPACE
+        self._is_ranked = self._space > _MAX_DIRECT_SPARSENESS * rows + _SMALL_SPACE
+        self.ids, first_rows = np.empty(rows, np.int32), np.empty(rows + 1, np.int64)
+        if self._is_hashed or (self._is_ranked and rows <= _CACHED_ROWS):
+            slots, waiting = np.empty((2, rows + 1), np.uint32)
+            table = np.empty(2 * rows, np.uint32)
+            _find_first_rows(self._keys, self.ids.view(np.uint32), table, slots, waiting)
+            count = _number_first_rows(self.ids, first_rows)
         else:
-            if space > _MAX_DIRECT_SPARSENESS * len(keys) + _SMALL_SPACE:
-                self._marks = np.zeros(2 * (space // 64 + 1), np.uint64)
-                space = _mark(keys, self._marks)
-                keys, sparse = np.empty(len(keys), np.int64), keys
-                _rank_all(sparse, self._marks, keys)
-                keys = read_only(keys)
-            self._table = np.zeros(space, np.int32)
-            count = _number_directly(keys, self._table, self.ids, first_rows)
+            places = self._ranks(self._keys) if self._is_ranked else self._keys
+            self._table = np.zeros(rows if self._is_ranked else self._space, np.int32)
+            count = _number_directly(places, self._table, self.ids, first_rows)
         self.first_rows = first_rows[:count]
 
     def lookup(self, keys: Vector) -> Vector:
         keys, ids = read_only(keys), np.empty(len(keys), np.int32)
-        if self._hashed:
+        if self._is_hashed:
             _find_by_hash(keys, self._table, ids)
-        elif self._marks is not None:
+        elif self._is_ranked:
             _find_by_rank(keys, self._marks, self._table, ids)
         else:
             _find_directly(keys, self._table, ids)
         return ids
 
+    @cached_property
+    def _table(self) -> Vector:
+        """Each key's number plus one. Most numberings are never looked up in, and need none."""
+        distinct, count = read_only(self._keys[self.first_rows]), len(self.first_rows)
+        if self._is_hashed:
+            table = np.zeros(2 * max(min(8 * count, _CACHED_SLOTS), 5 * count // 2, 2), np.int64)
+            _insert(distinct, table)
+        else:
+            table = np.zeros(count + 1, np.int32)
+            table[self._ranks(distinct)] = np.arange(1, count + 1, dtype=np.int32)
+        return table
 
-def _hashed(keys: Vector, ids: Vector, first_rows: Vector) -> tuple[int, Vector]:
-    """The count and the table, which grows by the rate at which new keys have lately come."""
-    table = np.zeros(2 * min(4 * len(keys) + 4 * _RUN, _FIRST_SLOTS), np.int64)
-    scratch = np.empty((2, _BLOCK), np.uint64)
-    row = count = 0
-    while True:
-        slots, since, known = len(table) // 2, row, count
-        most = slots // 4 if slots < _CACHED_SLOTS else slots * 5 // 8
-        row, count = _number_by_hash(keys, table, row, count, most, ids, first_rows, scratch)
-        if row == len(keys):
-            return count, table
-        expected = count + (count - known) * (len(keys) - row) // (row - since)
-        # Keys that are drawn evenly from n values repeat about rows * rows / 2n times.
-        plausible = max(row * row // (row - count + 1), 16 * slots * (slots >= _CACHED_SLOTS))
-        slots = max(min(5 * expected // 2, plausible), (4 if slots < _CACHED_SLOTS else 2) * slots)
-        table, distinct = np.zeros(2 * slots, np.int64), read_only(keys[first_rows[:count]])
-        unused = np.empty(count, np.int32), np.empty(count, np.int64)
-        _number_by_hash(distinct, table, 0, 0, count + _BLOCK, *unused, scratch)
+    @cached_property
+    def _marks(self) -> Vector:
+        marks = np.zeros(2 * (self._space // 64 + 1), np.uint64)
+        _mark(self._keys, marks)
+        return marks
+
+    def _ranks(self, keys: Vector) -> Vector:
+        ranks = np.empty(len(keys), np.int64)
+        _rank_all(keys, self._marks, ranks)
+        return read_only(ranks)
 
 
 class TextNumbering:
@@ -138,15 +131,14 @@ def _find_directly(keys: Vector, table: Vector, ids: Vector) -> None:
 
 
 @leaf_kernel
-def _mark(keys: Vector, marks: Vector) -> int:
-    """For each 64 keys, a word of their bits and the count of keys below them. Gives the total."""
+def _mark(keys: Vector, marks: Vector) -> None:
+    """For each 64 keys, a word of their bits and the count of keys below them."""
     for row in range(len(keys)):
         marks[np.uint64(keys[row] >> 6 << 1)] |= np.uint64(1) << np.uint64(keys[row] & 63)
     count = 0
     for word in range(0, len(marks), 2):
         marks[word + 1] = count
         count += count_ones(marks[word])
-    return count
 
 
 @inline_kernel
@@ -173,12 +165,70 @@ def _find_by_rank(keys: Vector, marks: Vector, table: Vector, ids: Vector) -> No
 
 
 @inline_kernel
+def _scattered(key: np.uint64, size: int) -> np.uint64:
+    """A place below `size`."""
+    mixed = key * _SPREAD
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD
+    place: np.uint64 = (mixed >> np.uint64(32)) * np.uint64(size) >> np.uint64(32)
+    return place
+
+
+@leaf_kernel
+def _find_first_rows(
+    keys: Vector, firsts: Vector, table: Vector, slots: Vector, waiting: Vector
+) -> None:
+    """For each row, the first that has its key. A search of a table would branch at every step,
+    and be mispredicted. Here each slot goes to the first row that hashes to it, and the rows of
+    other keys try again with another hash."""
+    left = _contest(keys, firsts, table, slots, waiting, len(keys), np.uint64(0), True)
+    salt = _SPREAD
+    while left:
+        left = _contest(keys, firsts, table[: 4 * left], slots, waiting, left, salt, False)
+        salt += _SPREAD
+
+
+@inline_kernel
+def _contest(
+    keys: Vector, firsts: Vector, table: Vector, slots: Vector, waiting: Vector,
+    count: int, salt: np.uint64, is_every_row: bool,
+) -> int:  # fmt: skip
+    """Gives how many rows are still waiting. Only slots that it has written are read."""
+    is_large, last, left = count > _CACHED_ROWS, count - 1, np.uint64(0)
+    for at in range(count):
+        row = np.uint32(at) if is_every_row else waiting[at]
+        slots[at] = _scattered(np.uint64(keys[row]) ^ salt, len(table))
+    for turn in range(count):
+        if is_large:
+            prefetch(table, 4 * np.int64(slots[np.uint64(max(last - turn - 2 * _AHEAD, 0))]))
+        back = np.uint64(last - turn)
+        table[slots[back]] = np.uint32(back) if is_every_row else waiting[back]
+    for at in range(count):
+        if is_large:
+            prefetch(table, 4 * np.int64(slots[np.uint64(min(at + 4 * _AHEAD, last))]))
+            prefetch(keys, 8 * np.int64(table[slots[np.uint64(min(at + 2 * _AHEAD, last))]]))
+        row = np.uint32(at) if is_every_row else waiting[at]
+        firsts[row] = winner = table[slots[at]]
+        waiting[left] = row
+        left += np.uint64(keys[winner] != keys[row])
+    return int(np.int64(left))
+
+
+@leaf_kernel
+def _number_first_rows(ids: Vector, first_rows: Vector) -> int:
+    """Each id is that of a first row, and becomes its number. Gives how many there are."""
+    count = 0
+    for row in range(len(ids)):
+        first = np.uint32(ids[row])
+        ids[row], first_rows[np.uint64(count)] = count, row
+        count += first == row
+        ids[row] = ids[first]
+    return count
+
+
+@inline_kernel
 def _home(key: int, table: Vector) -> np.uint64:
     """Where the search for a key starts. A slot is two words: a key, and its number plus one."""
-    mixed = np.uint64(key) * _SPREAD
-    mixed = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD
-    home: np.uint64 = (mixed >> np.uint64(32)) * np.uint64(len(table) >> 1) >> np.uint64(32)
-    return home << np.uint64(1)
+    return _scattered(np.uint64(key), len(table) >> 1) << np.uint64(1)
 
 
 @inline_kernel
@@ -193,77 +243,12 @@ def _slot(key: int, table: Vector) -> np.uint64:
 
 
 @leaf_kernel
-def _number_by_hash(
-    keys: Vector, table: Vector, start: int, count: int, most: int,
-    ids: Vector, first_rows: Vector, scratch: Vector,
-) -> tuple[int, int]:  # fmt: skip
-    """From a row on, until there are about `most` keys. Gives the next row, and the count."""
-    slots, is_new_rare = scratch[0], False
-    while start < len(keys) and count < most:
-        size, known = min(max(most - count, _RUN), _BLOCK), count
-        part, numbers = keys[start : start + size], ids[start : start + size]
-        if is_new_rare and len(table) <= 2 * _CACHED_SLOTS:
-            count = _number_familiar(part, table, start, count, numbers, first_rows)
-        else:
-            _claim_slots(part, table, slots, scratch[1])
-            for at in range(len(part)):
-                number = table[slots[at] + np.uint64(1)]
-                is_new = number >> 63
-                first_rows[np.uint64(count)] = start + at
-                count -= is_new
-                number = number & ~is_new | count & is_new
-                table[slots[at] + np.uint64(1)], numbers[at] = number, number - 1
-        start, is_new_rare = start + len(part), 16 * (count - known) < size
-    return start, count
-
-
-@inline_kernel
-def _claim_slots(keys: Vector, table: Vector, slots: Vector, waiting: Vector) -> None:
-    """Find each key's slot; a new one's number is -1. A mispredicted branch costs several probes,
-    so each round makes one probe for every key that is still waiting, with no branch."""
-    for at in range(len(keys)):
-        slots[at], waiting[at] = _home(keys[at], table), at
-    left, last = len(keys), len(keys) - 1
-    is_large = len(table) > _CACHED_SLOTS
-    while left:
-        missed = np.uint64(0)
-        for turn in range(left):
-            if is_large:
-                prefetch(table, 8 * np.int64(slots[np.uint64(min(turn + 2 * _AHEAD, last))]))
-            at = waiting[turn]
-            slot, key = slots[at], keys[at]
-            number = table[slot + np.uint64(1)]
-            is_free = -np.int64(number == 0)
-            held = table[slot] | key & is_free
-            table[slot], table[slot + np.uint64(1)] = held, number | is_free
-            misses = np.uint64(held != key)
-            slot += misses + misses
-            slots[at], waiting[missed] = slot * np.uint64(slot < np.uint64(len(table))), at
-            missed += misses
-        left, is_large = int(np.int64(missed)), False
-
-
-@inline_kernel
-def _number_familiar(
-    keys: Vector, table: Vector, start: int, count: int, ids: Vector, first_rows: Vector
-) -> int:
-    """For keys that are seldom new, and often come in runs."""
-    for run in range(0, len(keys), _RUN):
-        part, numbers = keys[run : run + _RUN], ids[run : run + _RUN]
-        differing = part[0] ^ part[-1]
-        for at in range(0 if differing else len(part)):
-            differing |= part[at] ^ part[0]
-        for at in range(len(part) if differing else 1):
-            slot = _slot(part[at], table)
-            if table[slot + np.uint64(1)] == 0:
-                first_rows[count] = start + run + at
-                count += 1
-                table[slot], table[slot + np.uint64(1)] = part[at], count
-            numbers[at] = table[slot + np.uint64(1)] - 1
-        first = numbers[0]
-        for at in range(0 if differing else len(part)):
-            numbers[at] = first
-    return count
+def _insert(distinct: Vector, table: Vector) -> None:
+    for at in range(len(distinct)):
+        ahead = distinct[np.uint64(min(at + _AHEAD, len(distinct) - 1))]
+        prefetch(table, 8 * np.int64(_home(ahead, table)))
+        slot = _slot(distinct[at], table)
+        table[slot], table[slot + np.uint64(1)] = distinct[at], at + 1
 
 
 @leaf_kernel

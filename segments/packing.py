@@ -10,20 +10,17 @@ and then gives False, to be called again.
 
 import numpy as np
 
-from segments.columns import read_only
-from segments.kernel import (
-    Vector,
+from segments.instructions import (
     copy_bytes,
     count_ones,
     fields_within,
-    inline_kernel,
     leading_zeros,
-    leaf_kernel,
     load_word,
     store_fields,
     store_word,
     trailing_zeros,
 )
+from segments.kernel import Vector, inline_kernel, leaf_kernel, read_only
 
 BLOCK_ROWS = 1 << 13
 BLOCK_WORDS = BLOCK_ROWS // 64  # Of a bitmap.

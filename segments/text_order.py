@@ -2,15 +2,8 @@
 
 import numpy as np
 
-from segments.kernel import (
-    Vector,
-    inline_kernel,
-    leaf_kernel,
-    load_word,
-    prefetch,
-    swap_bytes,
-    trailing_zeros,
-)
+from segments.instructions import load_word, prefetch, swap_bytes, trailing_zeros
+from segments.kernel import Vector, inline_kernel, leaf_kernel
 
 _FEW = 32
 _CACHED_ROWS = 256

@@ -11,7 +11,8 @@ import numpy as np
 
 from ingest.formats.framing import QUOTE, RETURN, SPACE, Framing
 from ingest.values.cells import PADDING
-from segments.kernel import Vector, leaf_kernel, load_word, trailing_zeros
+from segments.instructions import load_word, trailing_zeros
+from segments.kernel import Vector, leaf_kernel
 
 STRAY_QUOTE = -1  # In place of a count of fields.
 _ONES = np.uint64(0x0101010101010101)

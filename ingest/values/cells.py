@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from segments import columns
-from segments.kernel import Vector, copy_bytes, leaf_kernel
+from segments.instructions import copy_bytes
+from segments.kernel import Vector, leaf_kernel
 
 PADDING = 64  # Readable bytes after the last cell, so that kernels may load whole words.
 _UTF8 = (

@@ -9,7 +9,8 @@ from ingest.values.outcome import Converted, DateOrder, Rules, unless_empty
 from segments import columns
 from segments.calendar import civil
 from segments.calendar.iso import parse_iso
-from segments.kernel import Vector, leaf_kernel, load_word
+from segments.instructions import load_word
+from segments.kernel import Vector, leaf_kernel
 
 _EITHER_ORDER = (
     'may have the day or the month first; set "dateOrder" to "DMY" or "MDY" in the input format,'

@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from msq.functions.operands import both
 from segments import columns
 from segments.digits import EMPTY, EXACT_INTEGERS, quotients, read_digits
-from segments.kernel import Vector, copy_bytes, kernel, leaf_kernel
+from segments.instructions import copy_bytes
+from segments.kernel import Vector, kernel, leaf_kernel
 
 _NUMBER = r"^[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|Infinity|NaN)$"
 _MINUS, _PLUS, _POINT, _ZERO, _NINE, _SMALL_E, _BIG_E = b"-+.09eE"

@@ -6,18 +6,15 @@ constant has either one entry or one for each row.
 
 import numpy as np
 
-from segments.kernel import (
-    Vector,
+from segments.instructions import (
     copy_bytes,
     equal_bytes,
-    inline_kernel,
-    kernel,
-    leaf_kernel,
     load_word,
     store_word,
     swap_bytes,
     trailing_zeros,
 )
+from segments.kernel import Vector, inline_kernel, kernel, leaf_kernel
 
 ANY_TEXT, ANY_CHARACTER = 0xFE, 0xFF  # Wildcards, as bytes that UTF-8 never has.
 _HIGH_BITS = np.uint64(0x8080808080808080)

@@ -15,7 +15,8 @@ from segments.calendar import civil, fields
 from segments.calendar.civil import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 from segments.calendar.patterns import ERAS, HALF_DAYS, MONTHS, WEEKDAYS, Field, fields_of
 from segments.calendar.zones import Zone
-from segments.kernel import Vector, copy_bytes, kernel
+from segments.instructions import copy_bytes
+from segments.kernel import Vector, kernel
 
 # Each row's code, and the text of each code.
 _Piece: TypeAlias = tuple[Vector | int, Sequence[str]]

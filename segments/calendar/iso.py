@@ -17,7 +17,8 @@ from segments.calendar.civil import (
     SECOND,
 )
 from segments.calendar.zones import Zone, zone_named
-from segments.kernel import Vector, kernel, load_word
+from segments.instructions import load_word
+from segments.kernel import Vector, kernel
 from segments.types import TIMESTAMP
 
 # What a parser found in a row.

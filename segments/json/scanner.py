@@ -8,15 +8,8 @@ import json
 
 import numpy as np
 
-from segments.kernel import (
-    Vector,
-    copy_bytes,
-    inline_kernel,
-    leaf_kernel,
-    load_word,
-    store_word,
-    trailing_zeros,
-)
+from segments.instructions import copy_bytes, load_word, store_word, trailing_zeros
+from segments.kernel import Vector, inline_kernel, leaf_kernel
 
 MAX_DEPTH = 1000
 KEY_END = b'":'

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from segments import columns
 from segments.errors import Error
+from segments.instructions import store_word
 from segments.json.scanner import ESCAPED
 from segments.json.values import Values
-from segments.kernel import Vector, leaf_kernel, store_word
+from segments.kernel import Vector, leaf_kernel
 
 _TEXT = pa.large_string()
 _QUOTE = ord('"')

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.kernel import Vector, leaf_kernel, trailing_zeros
+from segments.instructions import trailing_zeros
+from segments.kernel import Vector, leaf_kernel
 from segments.keys import group_rows
 from segments.packing import BLOCK_ROWS
 from segments.segment.encoder import filled_numbers

@@ -9,8 +9,7 @@ import lz4.block
 import numpy as np
 import xxhash
 
-from segments.columns import read_only
-from segments.kernel import Vector
+from segments.kernel import Vector, read_only
 from segments.packing import ABSENT, WANTED
 from segments.remote_file import RemoteFile
 from segments.segment import format as fmt

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from segments.columns import read_only
 from segments.conditions import AllOf, AnyOf, Condition, Within, Zones
-from segments.kernel import Vector
+from segments.kernel import Vector, read_only
 from segments.keys import set_bits
 from segments.metadata import StoredColumn
 from segments.packing import BLOCK_ROWS, BLOCK_WORDS, list_kept, sift

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from segments.columns import read_only
 from segments.conditions import Range, Within
-from segments.kernel import Vector
+from segments.kernel import Vector, read_only
 from segments.packing import highs
 from segments.segment import format as fmt
 from segments.segment.bounds import frames_of

@@ -16,8 +16,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from segments import columns as cols
-from segments.kernel import Vector
+from segments.kernel import Vector, read_only
 from segments.packing import BLOCK_ROWS, PAGE_BLOCKS, unpack
 from segments.segment import format as fmt
 from segments.segment.bounds import frames_of
@@ -136,7 +135,7 @@ class ColumnLayout:
         def check_page(page: int, content: Vector) -> None:
             frames = frames_of(integers)[page * PAGE_BLOCKS :]
             values = np.empty(min(fmt.PAGE_ROWS, rows - page * fmt.PAGE_ROWS), np.int64)
-            unpack(frames, np.zeros(1, np.int64), cols.read_only(content), 0, _EVERY_ROW, values)
+            unpack(frames, np.zeros(1, np.int64), read_only(content), 0, _EVERY_ROW, values)
             check(values, page * PAGE_BLOCKS)
 
         for page, extent in enumerate(integers.pages):

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.columns import read_only
-from segments.kernel import Vector, kernel
+from segments.kernel import Vector, kernel, read_only
 
 LANE_BITS = 3
 _FEW_GROUPS = 256

@@ -8,8 +8,8 @@ import pyarrow as pa
 from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.reduction import Columns, Reduction
 from segments import columns as cols
-from segments.columns import read_only
-from segments.kernel import Vector, inline_kernel, kernel, leaf_kernel, load_word, swap_bytes
+from segments.instructions import load_word, swap_bytes
+from segments.kernel import Vector, inline_kernel, kernel, leaf_kernel, read_only
 from segments.keys import integers_of
 from segments.sorting import ranks
 from segments.types import BIGINT, DATE, TIMESTAMP, SqlType

@@ -8,8 +8,7 @@ import pyarrow as pa
 from msq.functions.aggregates.grouping import Grouping
 from msq.functions.aggregates.reduction import Columns, Reduction, pivots_of, range_sums
 from segments import columns as cols
-from segments.columns import read_only
-from segments.kernel import Vector, kernel
+from segments.kernel import Vector, kernel, read_only
 from segments.types import BIGINT, DOUBLE
 
 _LOW_HALF = (1 << 32) - 1

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
-from segments.columns import read_only
-from segments.kernel import Vector, copy_bytes, inline_kernel, kernel, load_word, trailing_zeros
+from segments.instructions import copy_bytes, load_word, trailing_zeros
+from segments.kernel import Vector, inline_kernel, kernel, read_only
 from segments.keys import hash_rows
 
 SLOT_BITS = 26  # An HLL coupon is a register's value above this many bits of its address.

@@ -19,8 +19,7 @@ from msq.operators.run_files import open_run, write_run
 from msq.plan.runs import RunFile
 from segments import columns as cols
 from segments.batch import Batch
-from segments.columns import read_only
-from segments.kernel import Vector, kernel
+from segments.kernel import Vector, kernel, read_only
 
 _NO_BOUNDS = np.empty(0, np.int64), np.empty(0, np.int64)
 

@@ -16,13 +16,11 @@ from ingest.formats.base import Format, Piece, Records
 from ingest.schema import Schema
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
-from segments.numbering import TextNumbering
 from segments.types import VARCHAR, SqlType
 
 _BATCH_BYTES = 32 << 20
 _LONG_STREAM_BYTES = 16 << 20
-_PROBED_ROWS = 4096
-_ROWS_PER_VALUE = 4  # With fewer, a dictionary costs more than it saves.
+_MIN_CODED_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +40,8 @@ class Split:
         types = self.schema.columns
         few_valued = {name for name in columns if types.get(name) == VARCHAR}
         for batch in joined_batches(self._converted(columns, bad_rows, check_canceled)):
-            if batch.rows >= _PROBED_ROWS:
-                encoded = {name: _encoded(batch[name]) for name in few_valued}
+            if batch.rows >= _MIN_CODED_ROWS:
+                encoded = {name: cols.coded(batch[name]) for name in few_valued}
                 few_valued = {
                     name for name, column in encoded.items() if cols.is_dictionary(column)
                 }
@@ -115,17 +113,3 @@ def joined_batches(batches: Iterable[Batch]) -> Iterator[Batch]:
             waiting, rows, size = [], 0, 0
     if waiting:
         yield Batch.concat(waiting)
-
-
-def _encoded(text: pa.Array) -> pa.Array:
-    if cols.is_dictionary(text):
-        return text
-    probe = TextNumbering(*cols.text_parts(text.slice(0, _PROBED_ROWS)))
-    if len(probe.first_rows) > 0.93 * _PROBED_ROWS:  # As tens of thousands of values would give.
-        return text
-    numbering = TextNumbering(*cols.text_parts(text))
-    if len(numbering.first_rows) * _ROWS_PER_VALUE > len(text):
-        return text
-    without_nulls = cols.from_text_parts(*cols.text_parts(text))
-    dictionary = cols.take(without_nulls, numbering.first_rows)
-    return cols.from_codes(numbering.ids, dictionary, cols.validity(text))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from segments import columns
+from segments.bitmaps import true_rows
 from segments.kernel import Vector
 from segments.types import SqlType
 
@@ -81,7 +81,7 @@ class Batch:
         return Batch(taken, len(rows))
 
     def filter(self, keep: Vector) -> Batch:
-        rows = np.flatnonzero(keep)
+        rows = true_rows(keep)
         return self if len(rows) == self.rows else self.take(rows)
 
     def slice(self, start: int, stop: int) -> Batch:

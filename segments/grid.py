@@ -11,10 +11,9 @@ import pyarrow as pa
 
 from segments import columns as cols
 from segments.kernel import Vector, leaf_kernel, read_only
-from segments.keys import ends_of
+from segments.keys import NO_NULLS, ends_of
 
 _SAMPLE_ROWS = 32
-_NO_NULLS = np.empty(0, bool)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +65,7 @@ def grid_of(columns: Sequence[pa.Array], rows: int, most_cells: int) -> Grid | N
         shift = (axis.step & -axis.step).bit_length() - 1
         inverse = np.uint64(pow(axis.step >> shift, -1, 1 << 64))
         valid = cols.validity(axis.column)
-        flags, scale = _NO_NULLS if valid is None else valid, 0 if axis is axes[0] else axis.size
+        flags, scale = NO_NULLS if valid is None else valid, 0 if axis is axes[0] else axis.size
         values = axis.values.astype(np.int32) if axis.values.dtype == bool else axis.values
         given = read_only(values), flags, axis.low, inverse, shift, axis.count
         if not _add_axis(cells, scale, *given):
@@ -91,7 +90,7 @@ def _axis_of(column: pa.Array, most: int) -> _Axis | None:
     step = math.gcd(*(value - sample[0] for value in sample))
     if step and (max(sample) - min(sample)) // step >= most:
         return None
-    low, high = ends_of(values, _NO_NULLS if valid is None else valid)
+    low, high = ends_of(values, NO_NULLS if valid is None else valid)
     if high - low >= 1 << 62:
         return None
     is_dense = high - low < min(most, _SAMPLE_ROWS**2)  # Then a wrong guess is not worth the risk.

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
+from segments.bitmaps import true_rows
 from segments.kernel import Vector, leaf_kernel, read_only
 from segments.numbering import IntegerNumbering, TextNumbering, drop_unequal_texts, hash_texts
 
@@ -23,7 +24,7 @@ _SAMPLE_ROWS = 64
 _FEW_ROWS = 1 << 14
 _MANY_GROUPS_SHARE = 16
 _NO_KEYS = np.empty(0, np.int64)
-_NO_NULLS = np.empty(0, bool)
+NO_NULLS = np.empty(0, bool)
 _NULL_HASH = 0x2545F4914F6CDD1D
 _SPREAD = np.uint64(0xD6E8FEB86659FD93)
 
@@ -101,7 +102,7 @@ def _refined(groups: Groups, columns: Sequence[pa.Array]) -> Groups:
             values = _digit_of(column)[1] if cols.is_dictionary(column) else integers_of(column)
             _drop_unequal(read_only(values), agreeing, groups.first_rows)
         ids = agreeing if valid is None else np.where(valid, agreeing, ids)
-    if not len(others := np.flatnonzero(ids < 0)):
+    if not len(others := true_rows(ids < 0)):
         return groups
     keys = [cols.from_numbers(groups.ids, pa.int32()), *columns]
     added = KeyIndex([cols.take(key, others) for key in keys], len(others)).groups
@@ -212,7 +213,7 @@ class _Digit:
         """The keys are used up. The first digit is appended to none."""
         valid, is_first = cols.validity(column), not len(keys)
         keys = np.empty(len(values), np.int64) if is_first else keys
-        flags = _NO_NULLS if valid is None else valid
+        flags = NO_NULLS if valid is None else valid
         _append_digit(keys, is_first, read_only(values), flags, self.low, self.count)
         return keys
 
@@ -262,7 +263,7 @@ def _digit_of(column: pa.Array) -> tuple[_Digit, Vector]:
     if isinstance(column, pa.LargeListArray):
         return _list_digit(column)
     values, valid = read_only(integers_of(column)), cols.validity(column)
-    low, high = ends_of(values, _NO_NULLS if valid is None else valid)
+    low, high = ends_of(values, NO_NULLS if valid is None else valid)
     if high - low < _MAX_DIGIT_SPAN:
         return _Digit(integers_of, low, high - low + 1), values
     wide = IntegerNumbering(_wide(values), None)
@@ -350,12 +351,12 @@ def flip_negatives(bits: Vector) -> Vector:
     return flipped
 
 
-def hash_rows(columns: Sequence[pa.Array], rows: int) -> Vector:
-    """A uint64 for each row that depends on its values alone, in every process."""
-    hashes = np.zeros(rows, np.uint64)
-    for column in columns:
-        valid = cols.validity(column)
-        _mix(hashes, _value_hashes(column), _NO_NULLS if valid is None else valid)
+def hash_rows(columns: Sequence[pa.Array], rows: int, bits: int = 64) -> Vector:
+    """A uint64 of so many bits for each row, that depends on its values alone, in every process."""
+    hashes = np.empty(rows, np.uint64) if columns else np.zeros(rows, np.uint64)
+    for at, column in enumerate(columns):
+        valid, shift = cols.validity(column), 64 - bits if at == len(columns) - 1 else 0
+        _mix(hashes, not at, _value_hashes(column), NO_NULLS if valid is None else valid, shift)
     return hashes
 
 
@@ -372,14 +373,14 @@ def _value_hashes(column: pa.Array) -> Vector:
     return integers_of(column)
 
 
-@cols.per_dictionary
+@cols.dictionary_hashes
 def _hashed_dictionary(dictionary: pa.Array) -> Vector:
     return hash_texts(*cols.text_parts(dictionary))
 
 
 @leaf_kernel
-def _mix(hashes: Vector, values: Vector, valid: Vector) -> None:
+def _mix(hashes: Vector, is_first: bool, values: Vector, valid: Vector, shift: int) -> None:
     for row in range(len(hashes)):
         value = _NULL_HASH if len(valid) and not valid[row] else values[row]
-        mixed = (hashes[row] + np.uint64(value)) * _SPREAD
-        hashes[row] = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD
+        mixed = ((np.uint64(0) if is_first else hashes[row]) + np.uint64(value)) * _SPREAD
+        hashes[row] = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD >> np.uint64(shift)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from segments.instructions import count_ones, folded_product, load_word, prefetch
-from segments.kernel import Vector, inline_kernel, leaf_kernel, read_only
+from segments.kernel import Vector, inline_kernel, kernel, leaf_kernel, read_only
 
 _SPREAD, _SALT = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xA0761D6478BD642F)
 _SMALL_SPACE = 1 << 16
@@ -16,6 +16,7 @@ _MAX_SPARSENESS = 256
 _CACHED_ROWS = 1 << 18  # The hashing of more waits for memory.
 _CACHED_SLOTS = 1 << 16  # Up to here a table is kept sparse, as that costs nothing.
 _AHEAD = 24  # Rows between asking for a slot and using it.
+_BLOCK = 1024
 _SHORT = 7  # A text of up to so many bytes is its own hash.
 
 
@@ -33,7 +34,7 @@ class IntegerNumbering:
         self._is_hashed = space is None or space > _MAX_SPARSENESS * rows + _SMALL_SPARSE_SPACE
         self._is_ranked = self._space > _MAX_DIRECT_SPARSENESS * rows + _SMALL_SPACE
         self.ids, first_rows = np.empty(rows, np.int32), np.empty(rows + 1, np.int64)
-        if self._is_hashed or (self._is_ranked and rows <= _CACHED_ROWS):
+        if self._is_hashed or (self._is_ranked and rows <= 2 * _CACHED_ROWS):
             slots, waiting = np.empty((2, rows + 1), np.uint32)
             table = np.empty(2 * rows, np.uint32)
             _find_first_rows(self._keys, self.ids.view(np.uint32), table, slots, waiting)
@@ -289,50 +290,56 @@ def _hash_texts(offsets: Vector, data: Vector, seed: int, hashes: Vector) -> Non
             hashes[row] = np.int64(_word(data, start, end)) | (end - start) << 56
             continue
         mixed = (np.uint64(end - start) + salt) * _SPREAD
-        while start + 16 < end:
-            mixed = folded_product(
-                load_word(data, start) ^ salt, load_word(data, start + 8) ^ mixed
-            )
-            start += 16
-        mixed = folded_product(_word(data, start, end) ^ salt, _word(data, start + 8, end) ^ mixed)
+        for at in range(start, end - 16, 16):
+            mixed = folded_product(load_word(data, at) ^ salt, load_word(data, at + 8) ^ mixed)
+        # The last two words may overlap each other, and those before.
+        last_but_one, last = load_word(data, max(end - 16, start)), load_word(data, end - 8)
+        mixed = folded_product(last_but_one ^ salt, last ^ mixed)
         hashes[row] = np.int64(mixed | np.uint64(1 << 63))
 
 
-@leaf_kernel
+@kernel
 def drop_unequal_texts(
     offsets: Vector, data: Vector, ids: Vector,
     known_offsets: Vector, known_data: Vector, first_rows: Vector,
     is_same: bool, are_hashed: bool,
 ) -> int:  # fmt: skip
     """Make a row's id -1 unless its text is that of the id's first row. Gives how many it made."""
-    dropped, last = 0, len(ids) - 1
-    is_large = len(first_rows) > _CACHED_SLOTS // 8 and len(known_data) > 32 * _CACHED_SLOTS
-    for row in range(len(ids)):
-        if is_large:  # Each of three reads needs the one before.
-            far, near, next_ = (
-                max(ids[min(row + _AHEAD, last)], 0),
-                max(ids[min(row + _AHEAD * 2 // 3, last)], 0),
-                max(ids[min(row + _AHEAD // 3, last)], 0),
-            )
-            prefetch(first_rows, 8 * np.int64(far))
-            prefetch(known_offsets, 8 * first_rows[near])
-            prefetch(known_data, known_offsets[first_rows[next_]])
-            prefetch(known_data, known_offsets[first_rows[next_] + 1])
-        if ids[row] < 0 or (are_hashed and offsets[row + 1] - offsets[row] <= _SHORT):
-            continue
-        first = np.uint64(first_rows[np.uint64(ids[row])])
-        if is_same and first == np.uint64(row):
-            continue
-        at, end, other = offsets[row], offsets[row + 1], known_offsets[first]
-        other_end = known_offsets[first + np.uint64(1)]
-        differing = np.uint64((end - at) ^ (other_end - other))
-        while at + 16 < end and not differing:
-            differing = load_word(data, at) ^ load_word(known_data, other)
-            differing |= load_word(data, at + 8) ^ load_word(known_data, other + 8)
-            at, other = at + 16, other + 16
-        differing |= _word(data, at, end) ^ _word(known_data, other, other_end)
-        differing |= _word(data, at + 8, end) ^ _word(known_data, other + 8, other_end)
-        if differing:
-            ids[row] = -1
-            dropped += 1
+    dropped, doubtful = 0, np.empty((_BLOCK, 3), np.int64)
+    for start in range(0, len(ids) if len(first_rows) else 0, _BLOCK):
+        count = np.uint64(0)
+        # With no branch, so that these reads, each of which may miss the cache, overlap.
+        for row in range(start, min(start + _BLOCK, len(ids))):
+            at = np.uint64(row)
+            doubtful[count, 0] = row
+            doubtful[count, 1] = first = first_rows[np.uint64(max(ids[at], 0))]
+            is_certain = are_hashed & (offsets[at + np.uint64(1)] - offsets[at] <= _SHORT)
+            count += np.uint64((ids[at] >= 0) & ~is_certain & ~(is_same & (first == row)))
+        for at in range(count):
+            first = np.uint64(doubtful[at, 1])
+            doubtful[at, 1] = known_offsets[first]
+            doubtful[at, 2] = known_offsets[first + np.uint64(1)]
+        for at in range(count):
+            coming = min(np.uint64(at) + np.uint64(_AHEAD), count - np.uint64(1))
+            prefetch(known_data, doubtful[coming, 1])
+            prefetch(known_data, doubtful[coming, 2] - 1)
+            row, other, other_end = doubtful[at, 0], doubtful[at, 1], doubtful[at, 2]
+            if _differ(data, offsets[row], offsets[row + 1], known_data, other, other_end):
+                ids[row] = -1
+                dropped += 1
     return dropped
+
+
+@inline_kernel
+def _differ(data: Vector, at: int, end: int, known: Vector, other: int, other_end: int) -> bool:
+    if end - at != other_end - other:
+        return True
+    if end - at <= _SHORT:
+        return bool(_word(data, at, end) != _word(known, other, other_end))
+    differing = load_word(data, at) ^ load_word(known, other)
+    while end - at > 16:
+        differing |= load_word(data, end - 8) ^ load_word(known, other_end - 8)
+        differing |= load_word(data, end - 16) ^ load_word(known, other_end - 16)
+        end, other_end = end - 16, other_end - 16
+    rest = max(end - at - 8, 0)
+    return bool(differing | load_word(data, at + rest) ^ load_word(known, other + rest))

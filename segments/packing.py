@@ -16,6 +16,7 @@ from segments.instructions import (
     fields_within,
     leading_zeros,
     load_word,
+    prefetch,
     store_fields,
     store_word,
     trailing_zeros,
@@ -29,6 +30,7 @@ ABSENT, WANTED = -1, -2
 _ONE = np.uint64(1)
 _ALL = np.uint64(2**64 - 1)
 _MAX_VECTOR_BITS = 29  # Two wider values, from an odd place in a byte, would not fit in a word.
+_AHEAD_BYTES = 2048  # The processor does not foresee reads that skip.
 _SPARSE_ROWS = BLOCK_ROWS // 16  # Fewer are tested sooner one by one than all are at once.
 _SPARSE_LISTED_ROWS = BLOCK_ROWS // 4  # The same, where each is looked up in a bitmap.
 
@@ -224,6 +226,7 @@ def unpack(
             inside = rows[done:end]
             for row in range(len(part)):
                 bit = (inside[row] - first) * bits
+                prefetch(packed, at + (bit >> 3) + _AHEAD_BYTES)
                 part[row] = np.int64(low + step * _field(packed, at, bit, mask))
         else:
             skipped, whole = (done - first) * bits, 0
@@ -390,27 +393,6 @@ def _sift_each(
             passed |= passes << np.uint64(row)
             left &= left - _ONE
         words[word] = passed
-
-
-@leaf_kernel
-def list_kept(counts: Vector, kept: Vector, rows: Vector) -> None:
-    """Number the rows that `sift` has left. `rows` has eight places to spare."""
-    done = np.uint64(0)
-    for block in range(len(counts)):
-        if counts[block] == BLOCK_ROWS:
-            for row in range(BLOCK_ROWS):
-                rows[done + np.uint64(row)] = block * BLOCK_ROWS + row
-            done += np.uint64(BLOCK_ROWS)
-        elif counts[block]:
-            for word in range(block * BLOCK_WORDS, (block + 1) * BLOCK_WORDS):
-                left, at = kept[word], done
-                done += np.uint64(count_ones(left))
-                while True:  # Four at a time, wanted or not, mispredicts less.
-                    for _ in range(4):
-                        rows[at] = 64 * word + trailing_zeros(left)
-                        left, at = left & (left - _ONE), at + _ONE
-                    if not left:
-                        break
 
 
 @leaf_kernel

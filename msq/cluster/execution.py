@@ -24,6 +24,7 @@ from segments.errors import Error
 from segments.waiting import canceled
 
 _INLINE_BYTES = 64 << 10  # Ray sends a reply of up to 100 KB without its object store.
+_FEW_TASKS_INLINE_BYTES = 1 << 19  # In all. So few rows are merged sooner than they are filed.
 _STAGE_INLINE_BYTES = 8 << 20
 _GATHERED_BYTES = 256 << 20  # In process. More waits on disk, so that a result can be streamed.
 _BRIEF_SECONDS = 2.0
@@ -143,11 +144,13 @@ class Execution:
         return round
 
     def _task_maker(self, run: StageRun) -> Callable[[Attempt], Task]:
-        share = self._sizing.output_share(len(run.stage.work))
+        tasks, is_gather = len(run.stage.work), isinstance(run.stage.work[0].sink, Gather)
+        share = self._sizing.output_share(tasks)
         if not self._workforce.pool.capacity.shares_memory:
-            share = min(share, _INLINE_BYTES, _STAGE_INLINE_BYTES // len(run.stage.work))
-        elif isinstance(run.stage.work[0].sink, Gather):
-            share = min(share, _GATHERED_BYTES // len(run.stage.work))
+            each = _FEW_TASKS_INLINE_BYTES // tasks if is_gather else 0
+            share = min(share, max(_INLINE_BYTES, each), _STAGE_INLINE_BYTES // tasks)
+        elif is_gather:
+            share = min(share, _GATHERED_BYTES // tasks)
         make = partial(self._task, run, inline_bytes=share)
         return lambda attempt: make(attempt.task, attempt.number)
 

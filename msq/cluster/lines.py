@@ -54,42 +54,43 @@ def listen(answer: Callable[[bytes], bytes]) -> Address:
 
 
 class Lines:
-    """Those to one actor. They open in the background, so no call waits for one."""
+    """Those to one actor. They open in the background, so no call waits for one.
 
-    def __init__(self, ask_address: Callable[[], Future[Address]]) -> None:
-        self._ask_address = ask_address
+    Their threads may end while Ray shuts down, when letting go of any object of Ray's is fatal.
+    So these hold none.
+    """
+
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._idle: list[connection.Connection] = []
         self._awaited: dict[connection.Connection, Future[bytes]] = {}
         self._is_opening, self._failures = False, 0
-        self._open_another()
 
     def call(self, data: bytes) -> Future[bytes] | None:
         """None if no line can take it now."""
-        if len(data) > _MAX_CALL_BYTES:
-            return None
         with self._lock:
-            if self._idle:
-                line = self._idle.pop()
-                reply = self._awaited[line] = Future[bytes]()
-                with suppress(OSError):  # The line's own thread finds that it is cut.
-                    line.send_bytes(data)
-                return reply
-        self._open_another()
-        return None
+            if not self._idle or len(data) > _MAX_CALL_BYTES:
+                return None
+            line = self._idle.pop()
+            reply = self._awaited[line] = Future[bytes]()
+            with suppress(OSError):  # The line's own thread finds that it is cut.
+                line.send_bytes(data)
+            return reply
 
-    def _open_another(self) -> None:
+    def keep_one_free(self, ask_address: Callable[[], Future[Address]]) -> None:
+        def connect(answer: Future[Address]) -> None:
+            _start(self._hold, None if answer.exception() else answer.result())
+
         with self._lock:
-            if self._is_opening or self._failures >= _MAX_FAILURES:
+            if self._idle or self._is_opening or self._failures >= _MAX_FAILURES:
                 return
             self._is_opening = True
-        self._ask_address().add_done_callback(lambda address: _start(self._hold, address))
+        ask_address().add_done_callback(connect)
 
-    def _hold(self, address: Future[Address]) -> None:
+    def _hold(self, address: Address | None) -> None:
         line = None
-        if address.exception() is None:
-            with suppress(*_BROKEN):
-                line = connection.Client(address.result().name, authkey=address.result().key)
+        with suppress(*_BROKEN):
+            line = connection.Client(address.name, authkey=address.key) if address else None
         with self._lock:
             self._is_opening, self._failures = False, 0 if line else self._failures + 1
             if line is None:

@@ -123,9 +123,8 @@ class Callee:
 
     def __init__(self, actor: Any, node: str) -> None:
         self.actor, self._job = actor, this_job()
-        self._lines = None
-        if lines.EXIST and node == this_node():
-            self._lines = lines.Lines(lambda: control(actor.line_address).remote().future())
+        self._lines = lines.Lines() if lines.EXIST and node == this_node() else None
+        self._keep_a_line_free()
 
     def call(self, message: wire.Message, outcome: Future[T]) -> None:
         """If it dies, that is told once it is back (WorkerLost) or gone for good (NodeLost)."""
@@ -143,11 +142,16 @@ class Callee:
             (outcome.set_exception if isinstance(reply, Exception) else outcome.set_result)(reply)
 
         try:
+            self._keep_a_line_free()
             # Ray must carry references, to keep their objects for the receiver.
             sent = self._lines and not message.references and self._lines.call(message.data)
             (sent or self.actor.answer.remote(*message).future()).add_done_callback(settle)
         except Exception as fault:
             outcome.set_exception(fault)
+
+    def _keep_a_line_free(self) -> None:
+        if self._lines:
+            self._lines.keep_one_free(lambda: control(self.actor.line_address).remote().future())
 
     def _tell_loss(self, reason: str, outcome: Future[T]) -> None:
         def lost(back: Future[bool]) -> None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from msq.plan.expr import Column, Expr, Literal
 from segments import columns
+from segments.bitmaps import true_rows
 from segments.errors import Error
 from segments.kernel import Vector
 
@@ -100,7 +101,7 @@ class Frame:
         picking_pays = self.is_slow(step) and np.count_nonzero(needed) * _SPARSE <= self.rows
         if not picking_pays and (value := self.unless_it_raises(step)) is not None:
             return value
-        rows = np.flatnonzero(needed)
+        rows = true_rows(needed)
         if not len(rows):
             return pa.nulls(self.rows, step.expr.type.arrow)
         return _scattered(self.only(rows).get(step), rows, self.rows)

@@ -89,8 +89,7 @@ def is_in(call: Call, value: Step, *_: Step) -> Compute:
 )  # fmt: skip
 def hash_bucket(bits: int, *values: pa.Array) -> pa.Array:
     """A number of so many bits, which is the same for equal values."""
-    hashes = hash_rows(values, len(values[0]))
-    hashes >>= np.uint64(64 - bits)
+    hashes = hash_rows(values, len(values[0]), bits)
     return columns.from_numbers(hashes.view(np.int64), pa.int64())
 
 

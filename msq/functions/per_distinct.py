@@ -15,6 +15,7 @@ from segments.batch import BATCH_ROWS
 from segments.errors import Error
 
 _MIN_REPEATS = 4
+_MANY_VALUES = 4096
 
 
 class PerDistinct:
@@ -107,7 +108,9 @@ class _Answers:
     def __init__(self, results: pa.Array) -> None:
         self.knows_null = False
         self._null_code: int | None = None
-        self._hold(results)
+        # Many values often have one result, as URLs have a host. Later steps then see few.
+        is_long_text = isinstance(results, pa.LargeStringArray) and len(results) > _MANY_VALUES
+        self._hold(columns.coded(results) if is_long_text else results)
 
     def add_null(self, result: pa.Array) -> None:
         self.knows_null = True

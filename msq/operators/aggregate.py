@@ -20,6 +20,7 @@ from msq.plan.nodes import Aggregate, Fields
 from msq.plan.physical import BUCKET
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
+from segments.bitmaps import true_rows
 
 _WELL_SHRUNK = 16  # Rows for each group, from which states are cheap to keep and merge.
 _MIN_CHUNK_ROWS, _MAX_CHUNK_ROWS = BATCH_ROWS // 4, 64 * BATCH_ROWS
@@ -27,7 +28,8 @@ _MAX_KEYS = 1 << 20  # Beyond this, grouping before the shuffle costs more than 
 _USELESS_SHARE = 0.6  # Of rows left by grouping, from which it costs more than it saves.
 _UNGROUPED_CHUNKS = 15  # Between tries, while keys hardly repeat.
 _MAX_COMPUTED = 8  # With more computed columns, a scan's largest batches outgrow the cache.
-_CACHED_ROWS = BATCH_ROWS * 3 // 8  # So many keys' table stays near the core.
+_CACHED_ROWS = BATCH_ROWS * 3 // 4  # So many keys' table stays near the core.
+_LARGE_DICTIONARY = 1 << 16
 _MIN_MERGE_BYTES = 1 << 22
 
 
@@ -112,6 +114,10 @@ class _Chunks:
         waiting: list[Batch] = []
         rows = size = 0
         for batch in batches:
+            is_much = rows and max(rows, batch.rows) >= _MIN_CHUNK_ROWS
+            if is_much and _changes_large_dictionary(waiting[-1], batch):
+                chunk, waiting, rows, size = Batch.concat(waiting), [], 0, 0
+                yield chunk
             waiting.append(batch)
             rows += batch.rows
             if rows < self._rows and (size := size + batch.nbytes) < self._max_bytes:
@@ -175,8 +181,7 @@ class _Aggregator:
         values = self._evaluator.evaluate_all(exprs, batch)
         keys, rows = values[: len(key_exprs)], batch.rows
         if grouped or not keys:
-            found = self._distinct(keys, rows) or group_keys.roughly(keys, rows)
-            found = found or group_keys.exactly(keys, rows)
+            found = group_keys.roughly(keys, rows) or group_keys.exactly(keys, rows)
         else:
             found = group_keys.each_alone(keys, rows)
         states: dict[str, pa.Array] = {}
@@ -185,7 +190,7 @@ class _Aggregator:
             inputs, owners = values[len(key_exprs) :], groups
             if condition != TRUE:
                 # Arguments are evaluated on the matching rows only, as the others may raise.
-                picked = np.flatnonzero(self._evaluator.matches(condition, batch))
+                picked = true_rows(self._evaluator.matches(condition, batch))
                 matching = batch.select(columns_in(*_inputs(parts))).take(picked)
                 inputs = self._evaluator.evaluate_all(_inputs(parts), matching)
                 owners = groups.take(picked)
@@ -198,7 +203,7 @@ class _Aggregator:
     def merge(self, batches: Sequence[Batch]) -> Batch:
         batch = Batch.concat(batches)
         keys = [batch[name] for name in self._keys]
-        found = self._distinct(keys, batch.rows) or group_keys.exactly(keys, batch.rows)
+        found = group_keys.exactly(keys, batch.rows)
         if (groups := found.groups).count == batch.rows:
             return batch
         states: dict[str, pa.Array] = {}
@@ -222,10 +227,16 @@ class _Aggregator:
         keys = dict(zip(self._keys, map(_compact, grouped.keys), strict=True))
         return Batch({**keys, **batch.columns}, batch.rows)
 
-    def _distinct(self, keys: Sequence[pa.Array], rows: int) -> Grouped | None:
-        """With nothing to aggregate, no row needs its group."""
-        values = None if self._node.calls else group_keys.by_sorting(keys, rows)
-        return None if values is None else group_keys.each_alone([values], len(values))
+
+def _changes_large_dictionary(before: Batch, after: Batch) -> bool:
+    """Merging two costs more than shuffling the groups of each."""
+    return any(
+        cols.is_dictionary(old)
+        and cols.is_dictionary(new := after[name])
+        and len(old.dictionary) > _LARGE_DICTIONARY
+        and cols.identity(old.dictionary) != cols.identity(new.dictionary)
+        for name, old in before.columns.items()
+    )
 
 
 def _weight(states: Batch) -> int:

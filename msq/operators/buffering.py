@@ -14,9 +14,12 @@ def groups_of(batches: Iterable[Batch], rows: float, size: float) -> Iterator[li
     for batch in batches:
         if not batch.rows:
             continue
+        if held and batch.rows >= rows:  # Joining it to others would only cost a copy.
+            yield held
+            held, held_rows, held_bytes = [], 0, 0
         held.append(batch)
-        held_rows, held_bytes = held_rows + batch.rows, held_bytes + batch.nbytes
-        if held_rows >= rows or held_bytes >= size:
+        held_rows += batch.rows
+        if held_rows >= rows or (held_bytes := held_bytes + batch.nbytes) >= size:
             yield held
             held, held_rows, held_bytes = [], 0, 0
     if held:

@@ -17,6 +17,7 @@ from msq.plan.expr import Expr, columns_in, conjunction, conjuncts
 from msq.plan.physical import FilterId, key_filter_of
 from segments import columns as cols
 from segments.batch import Batch
+from segments.bitmaps import true_rows
 from segments.kernel import Vector
 from segments.keys import KeySet
 
@@ -85,7 +86,7 @@ class RowFilter:
             if count > rows * _DENSE_SHARE and at + 1 < len(free):
                 continue
             if count < rows:
-                kept = np.flatnonzero(passing)
+                kept = true_rows(passing)
                 wanted = set(self._outputs).union(*(later.names for later in tests[at + 1 :]))
                 held = {name: cols.take(held[name], kept) for name in held.keys() & wanted}
                 rows, picked = count, kept if picked is None else picked[kept]

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from msq.functions.aggregates.grouping import Grouping, InRuns, Runs, one_group
 from segments import columns as cols
+from segments.bitmaps import true_rows
 from segments.grid import grid_of
 from segments.kernel import Vector, leaf_kernel
 from segments.keys import Groups, group_rows
@@ -17,7 +18,7 @@ from segments.types import BIGINT, DATE, TIMESTAMP
 
 _INTEGERS = (BIGINT.arrow, TIMESTAMP.arrow, DATE.arrow)
 _MANY_ROWS = 1 << 13  # Fewer are numbered in about the time that choosing another way takes.
-_TRIAL_ROWS, _MIN_RUN_ROWS = 2048, 12
+_TRIAL_ROWS, _LONG_RUN_ROWS, _SHORT_RUN_ROWS = 2048, 12, 2
 
 
 class Grouped(NamedTuple):
@@ -34,7 +35,7 @@ def exactly(keys: Sequence[pa.Array], rows: int) -> Grouped:
     """A group for each key, in the order of their first rows."""
     if not keys:
         return Grouped((), one_group(rows))
-    found = _ascending(keys, rows) or group_rows(keys, rows)
+    found = _ascending(keys, rows) or _by_short_runs(keys, rows) or group_rows(keys, rows)
     distinct = keys if found.count == rows else [cols.take(key, found.first_rows) for key in keys]
     return Grouped(distinct, Grouping(found.ids, found.count, may_be_empty=not rows))
 
@@ -43,46 +44,40 @@ def roughly(keys: Sequence[pa.Array], rows: int) -> Grouped | None:
     """Groups in any order, of which a key may have several; None if that is no quicker."""
     if not keys or rows < _MANY_ROWS:
         return None
-    if (edges := _run_edges(keys, rows)) is not None:
+    if (edges := _run_edges(keys, rows, _LONG_RUN_ROWS)) is not None:
         heads = exactly([cols.take(key, edges[:-1]) for key in keys], len(edges) - 1)
         return Grouped(heads.keys, InRuns(Runs(edges, heads.groups)))
     if grid := grid_of(keys, rows, most_cells=rows):
         groups = Grouping(grid.cells, grid.size, may_be_empty=False)
-        used = np.flatnonzero(groups.sizes)
+        used = true_rows(groups.sizes > 0)
         return Grouped(grid.keys(used), groups, used if len(used) < grid.size else None)
     return None
 
 
-def by_sorting(keys: Sequence[pa.Array], rows: int) -> pa.Array | None:
-    """The distinct values of one column of integers that seldom repeat, and lie far apart."""
-    if (
-        rows < 2 * _MANY_ROWS
-        or len(keys) != 1
-        or keys[0].type != BIGINT.arrow
-        or keys[0].null_count
-    ):
+def _by_short_runs(keys: Sequence[pa.Array], rows: int) -> Groups | None:
+    """Where equal keys lie together, as an order's lines do, only the first of each is numbered."""
+    if rows < _MANY_ROWS or (edges := _run_edges(keys, rows, _SHORT_RUN_ROWS)) is None:
         return None
-    values = cols.numbers(keys[0])
-    sample = np.unique(values[:: rows // 256])
-    if len(sample) < 128 or int(sample[-1]) - int(sample[0]) < 256 * rows:
-        return None
-    values = np.sort(values)
-    return cols.from_numbers(values[: _drop_repeats(values)], BIGINT.arrow)
+    heads = group_rows([cols.take(key, edges[:-1]) for key in keys], len(edges) - 1)
+    ids = np.empty(rows, np.int32)
+    _spread_over_runs(heads.ids, edges, ids)
+    return Groups(ids, edges[heads.first_rows])
 
 
 @leaf_kernel
-def _drop_repeats(ascending: Vector) -> int:
-    """Move each value's first to the front. Gives how many there are."""
-    count, before = 1, ascending[0]
-    for row in range(1, len(ascending)):
-        value = ascending[np.uint64(row)]
-        ascending[np.uint64(count)] = value
-        count, before = count + (value != before), value
-    return count
+def _spread_over_runs(values: Vector, edges: Vector, spread: Vector) -> None:
+    """As `np.repeat`, with no branch at the end of a run."""
+    spread[:] = 0
+    for run in range(1, len(values)):
+        spread[np.uint64(edges[run])] = values[run] - values[run - 1]
+    value = values[0]
+    for row in range(len(spread)):
+        value += spread[row]
+        spread[row] = value
 
 
-def _run_edges(keys: Sequence[pa.Array], rows: int) -> Vector | None:
-    """Where each run of one key starts, if they are long, as those of sorted keys are."""
+def _run_edges(keys: Sequence[pa.Array], rows: int, min_rows: int) -> Vector | None:
+    """Where each run of one key starts, if they average so many rows."""
     if any(
         key.null_count or not (cols.is_dictionary(key) or key.type in _INTEGERS) for key in keys
     ):
@@ -93,9 +88,9 @@ def _run_edges(keys: Sequence[pa.Array], rows: int) -> Vector | None:
         np.not_equal(values[0][1:count], values[0][: count - 1], out=changes[1:-1])
         for each in values[1:]:
             changes[1:-1] |= each[1:count] != each[: count - 1]
-        if np.count_nonzero(changes) * _MIN_RUN_ROWS > count:
+        if np.count_nonzero(changes) * min_rows > count:
             return None
-    return np.flatnonzero(changes)
+    return true_rows(changes)
 
 
 def _ascending(keys: Sequence[pa.Array], rows: int) -> Groups | None:

@@ -21,6 +21,7 @@ from msq.plan.physical import BuildSide, Gather, HashJoin, HashShuffle, RunInput
 from msq.plan.rules.joins import KEEPS_RIGHT
 from segments import columns as cols
 from segments.batch import Batch
+from segments.bitmaps import true_rows
 from segments.errors import Error
 from segments.kernel import Vector
 
@@ -103,7 +104,7 @@ def _probe(
         task.check_canceled()
         if join.condition != TRUE:
             pairs = _paired(tested, batch, probe, table.rows, build)
-            kept = np.flatnonzero(task.evaluator.matches(join.condition, pairs))
+            kept = true_rows(task.evaluator.matches(join.condition, pairs))
             probe, build = probe[kept], build[kept]
         if not len(probe):
             continue

@@ -14,6 +14,7 @@ from msq.plan.nodes import JoinKey
 from msq.plan.physical import BuildSide
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
+from segments.bitmaps import true_rows
 from segments.errors import Error
 from segments.kernel import Vector, leaf_kernel
 from segments.keys import KeyIndex
@@ -75,7 +76,7 @@ class _Lookup:
     def pairs(
         self, batch: Batch, groups: Vector, evaluator: Evaluator, settled: Vector | None
     ) -> Iterator[tuple[Vector, Vector]]:
-        probe = np.flatnonzero(groups >= 0)
+        probe = true_rows(groups >= 0)
         groups = groups if len(probe) == len(groups) else groups[probe]
         if self.groups.count == self._rows.rows:  # Then each group's number is its row's.
             yield probe, groups

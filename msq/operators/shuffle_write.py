@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -31,10 +31,9 @@ from msq.plan.runs import (
 )
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch, LazyColumns
-from segments.kernel import Vector
+from segments.code_sort import CodeSort
 from segments.keys import hash_rows
 from segments.segment_list import KEY_TYPES
-from segments.sorting import order_by_code
 
 _GATHERED_RUN_ROWS = BATCH_ROWS * 3 // 4  # A batch of about the usual size needs no copying.
 _SORTED_RUN_ROWS = BATCH_ROWS * 5  # Every partition pays for its slice of every run.
@@ -82,29 +81,34 @@ def spilled(batches: Iterable[Batch], exchange: Exchange, task: TaskContext) -> 
     return output
 
 
-def _reordered(pieces: Sequence[Batch], order: Vector, more: Mapping[str, pa.Array]) -> Batch:
-    """A column is gathered only as it is written, so that it is still in cache then."""
-    rows = order.astype(np.int32)
+def _reordered(
+    pieces: Sequence[Batch], reorder: Callable[[list[pa.Array]], pa.Array], more: Batch
+) -> Batch:
+    """A column is put in order only as it is written, so that it is still in cache then."""
 
     def column(name: str) -> pa.Array:
-        return (
-            more[name] if name in more else cols.take(cols.concat([p[name] for p in pieces]), rows)
-        )
+        return more[name] if name in more.columns else reorder([piece[name] for piece in pieces])
 
-    return Batch(LazyColumns(dict.fromkeys([*pieces[0].columns, *more]), column), len(rows))
+    return Batch(LazyColumns(dict.fromkeys([*pieces[0].columns, *more.columns]), column), more.rows)
 
 
 def _by_bucket(
     pieces: Sequence[Batch], shuffle: HashShuffle, task: TaskContext, output: TaskOutput
 ) -> Batch:
-    hashes = (hash_rows(task.evaluator.evaluate_all(shuffle.keys, p), p.rows) for p in pieces)
-    shift = np.uint64(64 - BUCKET_BITS)
-    buckets = np.concatenate([(part >> shift).astype(np.int32) for part in hashes])
-    order, offsets = order_by_code(buckets, 1 << BUCKET_BITS)
-    counts = np.diff(offsets)
-    output.bucket_rows = counts if output.bucket_rows is None else output.bucket_rows + counts
-    sorted_buckets = np.repeat(np.arange(len(counts)), counts)
-    return _reordered(pieces, order, {BUCKET: cols.from_numbers(sorted_buckets, pa.int64())})
+    codes, done = np.empty(sum(piece.rows for piece in pieces), np.int32), 0
+    for piece in pieces:
+        hashes = hash_rows(
+            task.evaluator.evaluate_all(shuffle.keys, piece), piece.rows, shuffle.bits
+        )
+        codes[done : done + piece.rows], done = hashes, done + piece.rows
+    sort, step = CodeSort(codes, 1 << shuffle.bits), 1 << BUCKET_BITS - shuffle.bits
+    if output.bucket_rows is None:
+        output.bucket_rows = np.zeros(1 << BUCKET_BITS, np.int64)
+    output.bucket_rows[::step] += sort.sizes
+    buckets = np.repeat(np.arange(0, 1 << BUCKET_BITS, step), sort.sizes)
+    return _reordered(
+        pieces, sort.sorted, Batch({BUCKET: cols.from_numbers(buckets, pa.int64())}, done)
+    )
 
 
 def _by_key(
@@ -120,7 +124,8 @@ def _by_key(
         ends = np.append(np.flatnonzero(chunks[1:] != chunks[:-1]), batch.rows - 1)
         counts = np.diff(ends, prepend=-1)
         output.chunk_rows.append(np.array([chunks[ends], counts]))
-    return _reordered(pieces, order, batch.columns)
+    rows = order.astype(np.int32)
+    return _reordered(pieces, lambda parts: cols.take(cols.concat(parts), rows), batch)
 
 
 def _summarise(

@@ -15,6 +15,7 @@ from msq.plan.key_samples import key_names, key_ranges, order_by
 from msq.plan.physical import RangeShuffle, RunInput, SortRows
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
+from segments.bitmaps import true_rows
 from segments.kernel import Vector
 from segments.keys import integers_of
 from segments.types import NULL
@@ -99,11 +100,11 @@ def _contenders(
     keep = values >= worst if key.descending else values <= worst
     if valid is not None:
         keep = keep | ~valid if key.nulls_first else keep & valid
-    rows = np.flatnonzero(keep)
+    rows = true_rows(keep)
     if len(rows) < max(4 * count, _FEW_ROWS):
         return rows
     is_tied = values == worst if valid is None else (values == worst) & valid
-    tied = np.flatnonzero(is_tied)
+    tied = true_rows(is_tied)
 
     def read_tied(name: str) -> pa.Array:
         return read(name) if len(tied) == len(values) else cols.take(read(name), tied)
@@ -113,7 +114,7 @@ def _contenders(
         return rows
     keep &= ~is_tied
     keep[tied[winners]] = True
-    return np.flatnonzero(keep)
+    return true_rows(keep)
 
 
 def _nth_best(values: Vector, count: int, descending: bool) -> Vector:

@@ -17,7 +17,7 @@ def even_spans(weights: Vector, count: int) -> list[range]:
     if count <= 1 or len(weights) <= 1 or not weights.any():
         return [range(len(weights))]
     share = weights.sum() / count
-    span_of = (np.cumsum(weights) - weights / 2) // share
+    span_of = np.minimum((np.cumsum(weights) - weights / 2) // share, count - 1)
     heavy = weights > share
     edges = np.flatnonzero((span_of[1:] != span_of[:-1]) | heavy[1:] | heavy[:-1]) + 1
     return [range(*ends) for ends in pairwise([0, *edges.tolist(), len(weights)])]

@@ -228,6 +228,7 @@ class HashShuffle:
     keys: tuple[Expr, ...]
     summarised: tuple[Expr, ...] = ()
     expected_rows: int = 0  # Of the whole stage.
+    bits: int = BUCKET_BITS  # With fewer, only every so many buckets is used.
 
 
 @dataclass(frozen=True, slots=True)

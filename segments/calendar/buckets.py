@@ -10,7 +10,7 @@ import numpy as np
 from segments.calendar import civil
 from segments.calendar.civil import DAY, HOUR
 from segments.calendar.periods import Period, shift, shift_days
-from segments.calendar.steps import step_values
+from segments.calendar.steps import multiples_below, step_values
 from segments.calendar.zones import UTC, Zone
 from segments.errors import Error
 from segments.kernel import Vector
@@ -65,11 +65,9 @@ class Buckets:
             return step_values(times, low, high, boundaries[1:-1], boundaries[after:])
         if self.origin is None and not self.zone.is_fixed and HOUR % length == 0:
             return self._on_clock(times, length, after)
-        phase = int(self._origin[0]) % length
-        found: Vector = times // length if not phase else (times - phase) // length
-        found *= length
-        if phase or after:
-            found += phase + after * length
+        found = multiples_below(times, low, high, length, int(self._origin[0]))
+        if after:
+            found += length
         return found
 
     def _on_clock(self, times: Vector, length: int, after: int) -> Vector:

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from segments import columns
 from segments.errors import Error
-from segments.kernel import Vector
+from segments.kernel import Vector, read_only
+from segments.keys import NO_NULLS, ends_of
 
 MILLISECOND = 1000
 SECOND = 1000 * MILLISECOND
@@ -25,6 +26,7 @@ _MONTH_OF_DAY = np.repeat(np.arange(CYCLE_MONTHS, dtype=np.int16), np.diff(MONTH
 LAST_YEAR = 99_999
 EARLIEST = int(np.datetime64(-LAST_YEAR - 1970, "Y").astype("M8[us]").view(np.int64))
 LATEST = int(np.datetime64(LAST_YEAR + 1 - 1970, "Y").astype("M8[us]").view(np.int64)) - 1
+_MANY_ROWS = 1 << 15  # From here one pass of a kernel beats two of NumPy.
 
 
 def out_of_range() -> Error:
@@ -39,7 +41,10 @@ def span(times: Vector) -> tuple[int, int]:
     """The least and the greatest time, which must lie in the calendar."""
     if not len(times):
         return 0, 0
-    low, high = int(times.min()), int(times.max())
+    if len(times) < _MANY_ROWS:
+        low, high = int(times.min()), int(times.max())
+    else:
+        low, high = ends_of(read_only(np.ascontiguousarray(times, np.int64)), NO_NULLS)
     if low < EARLIEST or high > LATEST:
         raise out_of_range()
     return low, high
@@ -88,7 +93,10 @@ def by_day(function: Callable[[Vector], Vector], days: Vector) -> Vector:
     if len(days):
         first, last = int(days.min()), int(days.max())
         if last - first < len(days) // 2:
-            return function(np.arange(first, last + 1)).take(days - first, mode="wrap")
+            parts = function(np.arange(first, last + 1))
+            if parts.min() == parts.max():
+                return np.full(len(days), parts[0])
+            return parts.take(days - first, mode="wrap")
     return function(days.astype(np.int64, copy=False))
 
 

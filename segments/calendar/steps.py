@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from segments.kernel import Vector, kernel
+from segments.kernel import Vector, inline_kernel, leaf_kernel, read_only
 
 _FEW_ROWS = 1024  # Too few to be worth loading the kernel for.
+_STRETCH = 512  # Rows that, in a table in order of time, often lie between the same two cuts.
+_EXACT_SPAN = 1 << 50
 
 
 def step_values(times: Vector, low: int, high: int, cuts: Vector, values: Vector) -> Vector:
@@ -22,17 +24,51 @@ def step_values(times: Vector, low: int, high: int, cuts: Vector, values: Vector
     if len(times) < max(cells, _FEW_ROWS):
         return values.take(np.searchsorted(cuts, times, "right"))
     before = np.bincount(((cuts - low) >> shift) + 1, minlength=cells + 1).cumsum()
-    frozen = np.ascontiguousarray(times).view()
-    frozen.flags.writeable = False  # One variant of the kernel serves every caller.
+    frozen = read_only(np.ascontiguousarray(times))
     found = np.empty(len(times), np.int64)
     _look_up(frozen, low, shift, np.append(cuts, high + 1)[before], values[before], found)
     return found
 
 
-@kernel
+@leaf_kernel
 def _look_up(
     times: Vector, low: int, shift: int, next_cuts: Vector, values: Vector, found: Vector
 ) -> None:
+    for start in range(0, len(times), _STRETCH):
+        part, results = times[start : start + _STRETCH], found[start : start + _STRETCH]
+        least = greatest = part[0]
+        for row in range(len(part)):
+            least, greatest = min(least, part[row]), max(greatest, part[row])
+        value = values[_place(least, low, shift, next_cuts)]
+        if _place(least, low, shift, next_cuts) == _place(greatest, low, shift, next_cuts):
+            for row in range(len(part)):
+                results[row] = value
+        else:
+            for row in range(len(part)):
+                results[row] = values[_place(part[row], low, shift, next_cuts)]
+
+
+@inline_kernel
+def _place(time: int, low: int, shift: int, next_cuts: Vector) -> np.uint64:
+    cell = np.uint64((time - low) >> shift)
+    place: np.uint64 = cell + np.uint64(time >= next_cuts[cell])
+    return place
+
+
+def multiples_below(times: Vector, low: int, high: int, length: int, phase: int) -> Vector:
+    """The last instant at or before each time that is `phase` past a multiple of `length`."""
+    first = low - (low - phase) % length
+    if len(times) < _FEW_ROWS or high - first >= _EXACT_SPAN:
+        multiples: Vector = (times - first) // length * length + first
+        return multiples
+    found = np.empty(len(times), np.int64)
+    _round_down(read_only(np.ascontiguousarray(times)), first, length, found)
+    return found
+
+
+@leaf_kernel
+def _round_down(times: Vector, first: int, length: int, found: Vector) -> None:
+    """In doubles, which vectorise. Half a unit keeps a rounding error from crossing a multiple."""
+    inverse = 1 / length
     for row in range(len(times)):
-        cell = np.uint64((times[row] - low) >> shift)
-        found[row] = values[cell + np.uint64(times[row] >= next_cuts[cell])]
+        found[row] = first + np.int64((times[row] - first + 0.5) * inverse) * length

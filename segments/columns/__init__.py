@@ -5,9 +5,11 @@ dictionary array with int32 codes. Its dictionary holds no NULL, but may hold re
 that no row uses. The elements of a list are never dictionary-encoded.
 """
 
+from segments.columns.coding import coded
 from segments.columns.concatenation import concat
 from segments.columns.dictionaries import (
     by_code,
+    dictionary_hashes,
     identity,
     is_distinct,
     is_sorted,
@@ -49,8 +51,10 @@ from segments.columns.taking import (
 __all__ = [
     "Flags",
     "by_code",
+    "coded",
     "concat",
     "decoded",
+    "dictionary_hashes",
     "from_codes",
     "from_list_parts",
     "from_numbers",

@@ -1,10 +1,13 @@
 """Makes one column of several."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
 
+from segments.columns.coding import MIN_REPEATS, compacted
 from segments.columns.dictionaries import identity, mark_distinct
 from segments.columns.parts import (
     from_codes,
@@ -18,15 +21,19 @@ from segments.columns.taking import decoded, take
 from segments.kernel import Vector, leaf_kernel
 from segments.numbering import TextNumbering
 
-_MAX_DICTIONARY_GROWTH = 2  # Values for each row, past which merging costs more than decoding.
-
 
 def concat(columns: Sequence[pa.Array]) -> pa.Array:
     """One column from pieces of one SQL type, keeping dictionaries where every piece has one."""
     if len(columns) == 1:
         return columns[0]
-    if not all(map(is_dictionary, columns)):
-        return pa.concat_arrays([decoded(column) for column in columns])
+    if all(map(is_dictionary, columns)):
+        return _concat_coded(columns)
+    if all(column.null_count == len(column) for column in columns):
+        return pa.nulls(sum(map(len, columns)), decoded(columns[0]).type)
+    return pa.concat_arrays([decoded(column) for column in columns])
+
+
+def _concat_coded(columns: Sequence[pa.Array]) -> pa.Array:
     dictionaries: list[pa.Array] = []
     owners, last = [], None
     for dictionary in (column.dictionary for column in columns):
@@ -35,8 +42,9 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
         owners.append(len(dictionaries) - 1)
         last = name
     starts = offsets_from(np.array([*map(len, dictionaries)]))
-    if len(dictionaries) > 1 and starts[-1] > _MAX_DICTIONARY_GROWTH * sum(map(len, columns)):
-        return pa.concat_arrays([decoded(column) for column in columns])
+    if len(dictionaries) > 1 and MIN_REPEATS * starts[-1] > sum(map(len, columns)):
+        sharing = groupby(zip(owners, columns, strict=True), itemgetter(0))
+        return concat([compacted(concat([piece for _, piece in same])) for _, same in sharing])
     indices = pa.concat_arrays([column.indices for column in columns])
     if len(dictionaries) == 1:
         return pa.DictionaryArray.from_arrays(indices, dictionaries[0], safe=False)

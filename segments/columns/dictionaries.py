@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from typing import TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,8 @@ from segments.kernel import Vector, leaf_kernel, read_only
 
 _T = TypeVar("_T")
 
+_LARGE = 512
+_HASHES: dict[tuple[int, ...], dict[object, Vector]] = {}  # By dictionary, then by function.
 _SORTED: WeakValueDictionary[tuple[int, ...], pa.Array] = WeakValueDictionary()
 _DISTINCT: WeakValueDictionary[tuple[int, ...], pa.Array] = WeakValueDictionary()
 
@@ -24,7 +26,11 @@ def identity(dictionary: pa.Array) -> tuple[int, ...]:
 
 def mark_distinct(dictionary: pa.Array, *, ascending: bool) -> None:
     """Note that its values do not repeat, for as long as this object lives."""
-    (_SORTED if ascending else _DISTINCT)[identity(dictionary)] = dictionary
+    name = identity(dictionary)
+    (_SORTED if ascending else _DISTINCT)[name] = dictionary
+    if ascending and len(dictionary) >= _LARGE and name not in _HASHES:
+        _HASHES[name] = {}
+        finalize(dictionary, _HASHES.pop, name, None)
 
 
 def is_sorted(dictionary: pa.Array) -> bool:
@@ -41,7 +47,7 @@ def per_dictionary(compute: Callable[[pa.Array], _T]) -> Callable[[pa.Array], _T
     remembered: dict[tuple[int, ...], tuple[pa.Array, _T]] = {}
 
     def lookup(dictionary: pa.Array) -> _T:
-        if len(dictionary) < 512:
+        if len(dictionary) < _LARGE:
             return compute(dictionary)
         key = identity(dictionary)
         entry = remembered.pop(key, None) or (dictionary, compute(dictionary))
@@ -49,6 +55,21 @@ def per_dictionary(compute: Callable[[pa.Array], _T]) -> Callable[[pa.Array], _T
         for oldest in list(remembered)[:-8]:
             remembered.pop(oldest, None)
         return entry[1]
+
+    return lookup
+
+
+def dictionary_hashes(compute: Callable[[pa.Array], Vector]) -> Callable[[pa.Array], Vector]:
+    """As `per_dictionary`, but those of a segment's dictionary last as long as it is kept."""
+    recent = per_dictionary(compute)
+
+    def lookup(dictionary: pa.Array) -> Vector:
+        known = _HASHES.get(identity(dictionary))
+        if known is None:
+            return recent(dictionary)
+        if compute not in known:
+            known[compute] = compute(dictionary)
+        return known[compute]
 
     return lookup
 

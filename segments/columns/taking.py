@@ -72,6 +72,8 @@ def take_or_null(column: pa.Array, rows: Vector) -> pa.Array:
 
 def take_coded(column: pa.Array, rows: pa.Array) -> pa.Array:
     """The rows that a column of integers names, with NULL for its NULLs."""
+    if column.null_count == len(column) and not is_dictionary(column):
+        return pa.nulls(len(rows), column.type)
     is_list = isinstance(column, pa.LargeListArray)
     has_runs = is_list or is_text(column)
     is_mixed = 0 < column.null_count < len(column)

@@ -249,7 +249,7 @@ class Segment:
             if not self._is_scratch:  # Whose dictionaries are in no order.
                 cols.mark_distinct(values, ascending=True)
             self._kept.parts[name] = values
-            self._kept.size += values.nbytes
+            self._kept.size += values.nbytes + 16 * len(values)  # With room for their hashes.
         return self._kept.parts[name]
 
     def _column(

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from segments.bitmaps import kept_rows
 from segments.conditions import AllOf, AnyOf, Condition, Within, Zones
 from segments.kernel import Vector, read_only
 from segments.keys import set_bits
 from segments.metadata import StoredColumn
-from segments.packing import BLOCK_ROWS, BLOCK_WORDS, list_kept, sift
+from segments.packing import BLOCK_ROWS, BLOCK_WORDS, sift
 from segments.pruning import might_match
 from segments.segment import format as fmt
 from segments.segment.reader import Segment
@@ -129,10 +130,9 @@ class Selection:
         if count == (end - first) * BLOCK_ROWS and count <= most_rows:
             yield origin, origin + count, None
             return
-        rows = np.empty(count + 8, np.int64)
-        list_kept(self._counts[first:end], self._kept[first * BLOCK_WORDS :], rows)
+        rows = kept_rows(self._counts[first:end], self._kept[first * BLOCK_WORDS :], count)
         for at in range(0, count, most_rows):
-            picked = rows[at : min(at + most_rows, count)]
+            picked = rows[at : at + most_rows]
             start, stop = int(picked[0]), int(picked[-1]) + 1
             if stop - start == len(picked):
                 yield origin + start, origin + stop, None

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
+from segments.bitmaps import true_rows
 from segments.kernel import Vector, kernel, read_only
 
 LANE_BITS = 3
@@ -61,7 +62,7 @@ class Grouping:
         kept = self.known(column).ids < self.count
         if kept.all():
             return column, self
-        rows = np.flatnonzero(kept)
+        rows = true_rows(kept)
         return cols.take(column, rows), self.take(rows)
 
     def spread(self, lists: pa.Array) -> tuple[pa.Array, Grouping]:

@@ -6,7 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from msq.functions.aggregates.registry import Part, Recipe, aggregate, reduced
-from msq.functions.aggregates.sums import Bits, Count, DoubleSum, IntegerSum, Moments, doubles
+from msq.functions.aggregates.sums import (
+    Bits,
+    Count,
+    DoubleSum,
+    IntegerSum,
+    Moments,
+    doubles,
+    or_zero,
+)
 from msq.functions.operands import overflow
 from msq.functions.parameters import ANY, NUMBER, Optional
 from msq.plan.expr import Expr
@@ -42,7 +50,7 @@ def total(x: Expr) -> Recipe:
 
 
 def _exact_sum(wrapped: pa.Array, carries: pa.Array) -> pa.Array:
-    if cols.numbers(carries).any():
+    if carries.null_count < len(carries) and or_zero(carries).any():
         raise overflow("SUM")
     return wrapped
 
@@ -55,8 +63,8 @@ def average(x: Expr) -> Recipe:
 
 def _mean(counts: pa.Array, sums: pa.Array, carries: pa.Array | None = None) -> pa.Array:
     totals = cols.numbers(sums)
-    if carries is not None:
-        totals = totals + cols.numbers(carries) * 2.0**64
+    if carries is not None and carries.null_count < len(carries):
+        totals = totals + or_zero(carries) * 2.0**64
     with np.errstate(all="ignore"):
         return doubles(totals / cols.numbers(counts), cols.validity(sums))
 

@@ -30,7 +30,7 @@ def small_sums(values: Vector, groups: Grouping) -> Vector:
     return _integer_sums(read_only(values), groups)[0]
 
 
-def _integer_sums(values: Vector, groups: Grouping) -> tuple[Vector, Vector]:
+def _integer_sums(values: Vector, groups: Grouping) -> tuple[Vector, Vector | None]:
     if groups.runs:
         sums = np.zeros(groups.count, np.int64)
         magnitudes = _add_runs(groups.runs.edges, groups.runs.groups.ids, values, sums)
@@ -39,7 +39,7 @@ def _integer_sums(values: Vector, groups: Grouping) -> tuple[Vector, Vector]:
         magnitudes = _add_wrapping(groups.slots, values, sums)
         sums = groups.totals(sums)
     if magnitudes * len(values) < 1 << 62:
-        return sums, np.zeros(groups.count, np.int64)
+        return sums, None
     sums, carries = groups.accumulators(np.int64), groups.accumulators(np.int64)
     _add_integers(groups.slots, values, sums, carries)
     if not groups.lane_bits:
@@ -58,7 +58,7 @@ def _occupied_ranges(state: pa.Array, starts: Vector, stops: Vector) -> Vector:
     return starts < stops if valid is None else range_sums(valid, starts, stops) > 0
 
 
-def _or_zero(state: pa.Array) -> Vector:
+def or_zero(state: pa.Array) -> Vector:
     valid = cols.validity(state)
     return cols.numbers(state) if valid is None else np.where(valid, cols.numbers(state), 0)
 
@@ -86,24 +86,28 @@ class Count(Reduction):
 
 @dataclass(frozen=True)
 class IntegerSum(Reduction):
-    """The sum modulo 2^64, and how many times 2^64 that is short of the true sum."""
+    """The sum modulo 2^64, and how many times 2^64 that is short of the true sum.
+
+    That is nearly always zero, and then NULL, as a column of NULLs costs nothing to move.
+    """
 
     types = (BIGINT, BIGINT)
 
     def start(self, values: Columns, groups: Grouping) -> Columns:
         known = groups.known(values[0])
         sums, carries = _integer_sums(cols.numbers(values[0]), known)
-        return [integers(sums, known.occupied), integers(carries)]
+        carried = pa.nulls(len(sums), pa.int64()) if carries is None else integers(carries)
+        return [integers(sums, known.occupied), carried]
 
     def merge(self, states: Columns, groups: Grouping) -> Columns:
         sums, carries = self.start(states, groups)
-        if (earlier := cols.numbers(states[1])).any():
-            carries = integers(cols.numbers(carries) + small_sums(earlier, groups))
+        if states[1].null_count < len(states[1]):
+            carries = integers(or_zero(carries) + small_sums(or_zero(states[1]), groups))
         return [sums, carries]
 
     def slide(self, states: Columns, starts: Vector, stops: Vector) -> Columns:
-        values = _or_zero(states[0])
-        parts = values & _LOW_HALF, values >> 32, cols.numbers(states[1])
+        values = or_zero(states[0])
+        parts = values & _LOW_HALF, values >> 32, or_zero(states[1])
         sums, carries = _from_halves(*(range_sums(part, starts, stops) for part in parts))
         return [integers(sums, _occupied_ranges(states[0], starts, stops)), integers(carries)]
 
@@ -127,7 +131,7 @@ class DoubleSum(Reduction):
         return self.start(states, groups)
 
     def slide(self, states: Columns, starts: Vector, stops: Vector) -> Columns:
-        values = read_only(_or_zero(states[0]))
+        values = read_only(or_zero(states[0]))
         sums = _slide_doubles(values, starts, pivots_of(starts, stops), stops)
         return [doubles(sums, _occupied_ranges(states[0], starts, stops))]
 

@@ -23,8 +23,8 @@ def hashed(column: pa.Array, *, coupons: bool) -> Vector:
     return _hash_words(read_only(_words(column).view(np.uint64)), coupons)
 
 
-_dictionary_coupons = cols.per_dictionary(lambda values: hashed(values, coupons=True))
-_dictionary_hashes = cols.per_dictionary(lambda values: hashed(values, coupons=False))
+_dictionary_coupons = cols.dictionary_hashes(lambda values: hashed(values, coupons=True))
+_dictionary_hashes = cols.dictionary_hashes(lambda values: hashed(values, coupons=False))
 
 
 def _words(column: pa.Array) -> Vector:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from ingest.access import UNRESTRICTED, Access
 
@@ -12,8 +13,7 @@ if TYPE_CHECKING:
     from ingest.held import HeldTable
 
 
-@dataclass(frozen=True, slots=True)
-class Environment:
+class Environment(Struct, frozen=True):
     directory: str  # The client's working directory, which relative paths start from.
     access: Access = UNRESTRICTED
     registered: Mapping[str, HeldTable] = field(default_factory=dict)  # That the script names.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class StageReport:
     number: int
     title: str
@@ -24,7 +24,7 @@ class StageReport:
     operators: tuple[str, ...] = ()  # Of join, aggregate, window and sort, those that it has.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Report:
     rows_written: int = 0
     rows_removed: int = 0

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 
 import pyarrow as pa
+from msgspec import Struct
 
 from segments import columns
 from segments.bitmaps import true_rows
@@ -16,8 +17,7 @@ BATCH_ROWS = 1 << 17  # Large enough to hide Python's cost, small enough to stay
 _ONE_THREAD = pa.ipc.IpcWriteOptions(use_threads=False, allow_64bit=True)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Batch:
+class Batch(Struct, frozen=True, eq=False):
     """Named columns of one length. Unlike Arrow's, it is cheap to build and may have no column."""
 
     columns: Mapping[str, pa.Array]
@@ -53,7 +53,9 @@ class Batch:
         with pa.ipc.new_stream(sink, record.schema, options=_ONE_THREAD) as writer:
             writer.write_batch(record)
 
-    def __reduce__(self) -> tuple[Callable[[bytes], Batch], tuple[bytes]]:
+    def __reduce__(self) -> tuple[Callable[..., Batch], tuple[object, ...]]:
+        if not self.columns:
+            return Batch, ({}, self.rows)
         # A pickled Arrow slice would carry the whole of its buffers.
         sink = pa.BufferOutputStream()
         self.write_ipc(sink)

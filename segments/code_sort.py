@@ -62,9 +62,9 @@ def _find_places(codes: Vector, sizes: Vector, next_places: Vector, places: Vect
         next_places[code] = total
         total += sizes[code]
     for row in range(len(codes)):
-        code = np.uint32(codes[row])
-        places[row] = next_places[code]
-        next_places[code] += 1
+        own = np.uint32(codes[row])
+        places[row] = next_places[own]
+        next_places[own] += 1
 
 
 @leaf_kernel

@@ -6,17 +6,16 @@ one pushes negation down into the ranges.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import pyarrow as pa
+from msgspec import Struct
 
 from segments.kernel import Vector
 from segments.types import Value
 
 
-@dataclass(frozen=True, slots=True)
-class Range:
+class Range(Struct, frozen=True):
     """Values between two ends, in the order that `segments.types` states. None is no end."""
 
     low: Value = None
@@ -25,8 +24,7 @@ class Range:
     high_included: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Within:
+class Within(Struct, frozen=True):
     """The column is in one of the sorted, disjoint ranges, or is NULL if `null` is set.
 
     Ends are values of the column's type. A multi-value string is within if any of its values is.
@@ -37,13 +35,11 @@ class Within:
     null: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class AllOf:
+class AllOf(Struct, frozen=True):
     parts: tuple[Condition, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class AnyOf:
+class AnyOf(Struct, frozen=True):
     parts: tuple[Condition, ...]
 
 
@@ -52,8 +48,7 @@ ALWAYS = AllOf(())
 NEVER = AnyOf(())
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Zones:
+class Zones(Struct, frozen=True, eq=False):
     """What is known of one column in each of many zones: segments, blocks or row groups.
 
     `low` and `high` bound the values that are not NULL, and are NULL where no bound is known.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from segments import columns as cols
 from segments.kernel import Vector, leaf_kernel, read_only
@@ -16,8 +16,7 @@ from segments.keys import NO_NULLS, ends_of
 _SAMPLE_ROWS = 32
 
 
-@dataclass(frozen=True, slots=True)
-class _Axis:
+class _Axis(Struct, frozen=True):
     """`count` integers or codes that lie a step apart, as rounded times do, and then any NULL."""
 
     column: pa.Array
@@ -38,8 +37,7 @@ class _Axis:
         return cols.from_numbers(values.astype(self.values.dtype), self.column.type, valid)
 
 
-@dataclass(frozen=True, slots=True)
-class Grid:
+class Grid(Struct, frozen=True):
     """A dictionary's repeated values are cells of their own."""
 
     cells: Vector  # Each row's, as int32.

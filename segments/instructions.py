@@ -1,6 +1,6 @@
 """Raw memory and vector operations that kernels may call, written as LLVM instructions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -247,3 +247,61 @@ def fields_within(
 
     word = types.uint64
     return types.uint8(words, shifts, word, word, word, word, listed), emit
+
+
+NARROW_BITS = 16
+
+
+@_Operation
+def narrow_within(
+    typing: Any, packed: Any, at: Any, bits: Any, first: Any, span: Any, listed: Any
+) -> Any:
+    """A bit for each of 64 packed values: whether, less `first`, it is at most `span`, and its bit
+    in `listed` is set, all in 32 bits. It may read 14 bytes past them."""
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        byte, int32, int64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+        lanes, start = ir.VectorType(int32, 16), _address(context, builder, signature, args, 0)
+
+        def constant(values: Iterable[int]) -> Any:
+            items = list(map(int32, values))
+            return ir.Constant(ir.VectorType(int32, len(items)), items)
+
+        def sixteen(part: int, width: int) -> Any:
+            size = 16 if width <= 8 else 32
+            address = builder.gep(start, [int64(2 * width * part)])
+            loaded = builder.load(
+                builder.bitcast(address, ir.VectorType(byte, size).as_pointer()), align=1
+            )
+            places = (min(lane * width // 8 + n, size - 1) for lane in range(16) for n in range(4))
+            words = builder.bitcast(builder.shuffle_vector(loaded, loaded, constant(places)), lanes)
+            words = builder.lshr(words, constant(lane * width % 8 for lane in range(16)))
+            return builder.and_(words, constant([(1 << width) - 1] * 16))
+
+        # A shuffle is quick on every processor only if it is a constant, so each width has its own.
+        parts = [cgutils.alloca_once(builder, lanes) for _ in range(4)]
+        done = builder.append_basic_block()
+        switch = builder.switch(args[2], done)
+        for width in range(1, NARROW_BITS + 1):
+            switch.add_case(int64(width), block := builder.append_basic_block())
+            builder.position_at_end(block)
+            for part, slot in enumerate(parts):
+                builder.store(sixteen(part, width), slot)
+            builder.branch(done)
+        builder.position_at_end(done)
+        ones = (builder.insert_element(ir.Constant(lanes, None), arg, int32(0)) for arg in args[3:])
+        first, span, listed = (builder.shuffle_vector(one, one, constant([0] * 16)) for one in ones)
+        word = int64(0)
+        for part, values in enumerate(map(builder.load, parts)):
+            within = builder.icmp_unsigned("<=", builder.sub(values, first), span)
+            flags = builder.lshr(listed, builder.and_(values, constant([31] * 16)))
+            passed = builder.and_(within, builder.trunc(flags, within.type))
+            passed = builder.zext(builder.bitcast(passed, ir.IntType(16)), int64)
+            word = builder.or_(word, builder.shl(passed, int64(16 * part)))
+        return word
+
+    lane = types.uint32
+    return types.uint64(packed, types.int64, types.int64, lane, lane, lane), emit

@@ -6,10 +6,10 @@ Each column becomes one digit of a mixed-radix key, and the distinct keys are th
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from segments import columns as cols
 from segments.bitmaps import true_rows
@@ -29,8 +29,7 @@ _NULL_HASH = 0x2545F4914F6CDD1D
 _SPREAD = np.uint64(0xD6E8FEB86659FD93)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Groups:
+class Groups(Struct, frozen=True, eq=False):
     ids: Vector  # Each row's group, as int32. Groups are numbered as they first appear.
     first_rows: Vector
 
@@ -196,8 +195,7 @@ def _test_bits(values: Vector, low: int, bits: Vector, found: Vector) -> None:
         found[row] = (bits[place >> np.uint64(3)] >> (place & np.uint64(7))) & np.uint64(1)
 
 
-@dataclass(frozen=True, slots=True)
-class _Digit:
+class _Digit(Struct, frozen=True):
     """Maps a column to integers in `range(low, low + count)`. NULL is the digit after those."""
 
     values_of: Callable[[pa.Array], Vector]

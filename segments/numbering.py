@@ -310,11 +310,11 @@ def drop_unequal_texts(
         count = np.uint64(0)
         # With no branch, so that these reads, each of which may miss the cache, overlap.
         for row in range(start, min(start + _BLOCK, len(ids))):
-            at = np.uint64(row)
+            here = np.uint64(row)
             doubtful[count, 0] = row
-            doubtful[count, 1] = first = first_rows[np.uint64(max(ids[at], 0))]
-            is_certain = are_hashed & (offsets[at + np.uint64(1)] - offsets[at] <= _SHORT)
-            count += np.uint64((ids[at] >= 0) & ~is_certain & ~(is_same & (first == row)))
+            doubtful[count, 1] = first = first_rows[np.uint64(max(ids[here], 0))]
+            is_certain = are_hashed & (offsets[here + np.uint64(1)] - offsets[here] <= _SHORT)
+            count += np.uint64((ids[here] >= 0) & ~is_certain & ~(is_same & (first == row)))
         for at in range(count):
             first = np.uint64(doubtful[at, 1])
             doubtful[at, 1] = known_offsets[first]

@@ -11,11 +11,13 @@ and then gives False, to be called again.
 import numpy as np
 
 from segments.instructions import (
+    NARROW_BITS,
     copy_bytes,
     count_ones,
     fields_within,
     leading_zeros,
     load_word,
+    narrow_within,
     prefetch,
     store_fields,
     store_word,
@@ -27,11 +29,13 @@ BLOCK_ROWS = 1 << 13
 BLOCK_WORDS = BLOCK_ROWS // 64  # Of a bitmap.
 PAGE_BLOCKS = 16
 ABSENT, WANTED = -1, -2
+READ_BEYOND = 8  # Bytes that `sift` may read past a page. A file always has so many more.
 _ONE = np.uint64(1)
 _ALL = np.uint64(2**64 - 1)
 _MAX_VECTOR_BITS = 29  # Two wider values, from an odd place in a byte, would not fit in a word.
 _AHEAD_BYTES = 2048  # The processor does not foresee reads that skip.
 _SPARSE_ROWS = BLOCK_ROWS // 16  # Fewer are tested sooner one by one than all are at once.
+_SPARSE_NARROW_ROWS = BLOCK_ROWS // 128  # The same, where sixteen are tested at once.
 _SPARSE_LISTED_ROWS = BLOCK_ROWS // 4  # The same, where each is looked up in a bitmap.
 
 
@@ -329,7 +333,10 @@ def sift(
             for word in range(BLOCK_WORDS):
                 words[word] = _ALL
         has_eights = bits <= _MAX_VECTOR_BITS and (block + 1) * BLOCK_ROWS <= rows
-        if has_eights and len(listed) <= 1 and count > _SPARSE_ROWS:
+        is_narrow = bits <= (5 if len(listed) else NARROW_BITS)
+        if has_eights and is_narrow and count > _SPARSE_NARROW_ROWS:
+            _sift_narrow(packed, at, bits, low, step, top, listed, words)
+        elif has_eights and len(listed) <= 1 and count > _SPARSE_ROWS:
             _sift_all(packed, at, bits, low, step, top, listed[0] if len(listed) else _ALL, words)
         elif has_eights and count > _SPARSE_LISTED_ROWS:
             _sift_all(packed, at, bits, low, step, top, listed, words)
@@ -355,22 +362,34 @@ def _any_listed(listed: Vector, low: np.uint64, high: np.uint64) -> bool:
 
 
 @inline_kernel
+def _sift_narrow(
+    packed: Vector, at: int, bits: int, low: np.uint64, step: np.uint64,
+    top: np.uint64, listed: Vector, words: Vector,
+) -> None:  # fmt: skip
+    """Turns the test into one of q, whose range wraps around if the values' does."""
+    most, flags = _ONE << np.uint64(NARROW_BITS), np.uint64(0) if len(listed) else _ALL
+    first = min(~low // step, most) + _ONE if low else np.uint64(0)
+    last = min((top - low) // step, most)
+    for q in range(1 << bits if len(listed) else 0):
+        place = min(low + step * np.uint64(q), top)
+        flags |= (listed[place >> np.uint64(6)] >> (place & np.uint64(63)) & _ONE) << np.uint64(q)
+    if low > top and first > last:
+        flags = np.uint64(0)
+    test = np.uint32(first), np.uint32(last - first), np.uint32(flags)
+    for word in range(BLOCK_WORDS):
+        words[word] &= narrow_within(packed, at + 8 * bits * word, bits, *test)
+
+
+@inline_kernel
 def _sift_all(
     packed: Vector, at: int, bits: int, low: np.uint64, step: np.uint64,
     top: np.uint64, listed: np.uint64 | Vector, words: Vector,
 ) -> None:  # fmt: skip
-    shifts, mask = _shifts(bits, 8 if bits <= 8 else 2), _mask(bits)
+    shifts, mask = _shifts(bits, 2), _mask(bits)
     for word in range(BLOCK_WORDS):
         passed = np.uint64(0)
         for byte in range(8):
-            if bits <= 8:
-                eight = fields_within(
-                    (load_word(packed, at),), shifts, mask, low, step, top, listed
-                )
-            else:
-                eight = fields_within(
-                    _pairs(packed, at, bits), shifts, mask, low, step, top, listed
-                )
+            eight = fields_within(_pairs(packed, at, bits), shifts, mask, low, step, top, listed)
             passed |= np.uint64(eight) << np.uint64(8 * byte)
             at += bits
         words[word] &= passed

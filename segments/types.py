@@ -6,10 +6,10 @@ above every other number, text compares by its UTF-8 bytes, and lists compare el
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import pyarrow as pa
+from msgspec import Struct
 
 # One value outside an array: TIMESTAMP is microseconds, DATE is days, JSON is text.
 Value: TypeAlias = "bool | int | float | str | bytes | tuple[Value, ...] | None"
@@ -17,8 +17,7 @@ Value: TypeAlias = "bool | int | float | str | bytes | tuple[Value, ...] | None"
 TIME_COLUMN = "__time"
 
 
-@dataclass(frozen=True, slots=True)
-class SqlType:
+class SqlType(Struct, frozen=True, cache_hash=True):
     name: str
     element: SqlType | None = None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import reprlib
 import sys
@@ -13,10 +14,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Self
+
+from msgspec.structs import replace
 
 from msq.client.foreign import is_ray_dataset
 from msq.client.handle import Handle, started
@@ -236,7 +238,9 @@ class Connection:
             rows = Rows(reply.runs, engine.pool, reply.scratch_id, on_ray)
         report = reply.report
         if rows.pool is not None:
-            report = replace(report, warnings=(*report.warnings, *self._scratch_warnings()))
+            report = dataclasses.replace(
+                report, warnings=(*report.warnings, *self._scratch_warnings())
+            )
             rows.owner = self
             with self._lock:
                 self._unread.add(rows)

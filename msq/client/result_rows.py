@@ -9,9 +9,10 @@ import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from msq.cluster.faults import explained
 from msq.cluster.scratch import ScratchFolder

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import threading
 import time
 import uuid
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ingest.errors import NeedsWiderTypes
 from msq.cluster.dispatcher import Dispatcher
@@ -39,8 +43,7 @@ from segments.warehouse import Warehouse
 _MAX_NEW_TRIES = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     id: str
     text: StatementText
     settings: Settings
@@ -50,8 +53,7 @@ class Request:
     max_values: int | None = None  # That scans may read before `NeedsCluster` is raised.
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     """If any run is a file, the client releases `scratch_id` once it has read them."""
 
     report: Report
@@ -138,7 +140,7 @@ class Controller:
             elif len(runner.stages) > 1:
                 pool.trim(try_id, runner.stages[-1].number)
         read = () if pretend else tuple(runner.scans.segments_read)
-        report = replace(
+        report = dataclasses.replace(
             reply.report,
             rows_rejected=reply.report.rows_rejected or sum(b.rows for b in runner.rejects()),
             segments_total=sum(runner.scans.segments_in.values()),

@@ -10,10 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import ray
+from msgspec.structs import replace
 
 from msq.cluster import remote, shared_folder
 from msq.cluster.claims import Claims

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from msq.cluster.faults import NodeLost, WorkerLost
 from msq.plan.runs import InputLost, TaskOutput
 from segments.errors import Error
@@ -28,15 +30,13 @@ class WorkerId(NamedTuple):
     core: int
 
 
-@dataclass(frozen=True, slots=True)
-class Roster:
+class Roster(Struct, frozen=True):
     usable: tuple[WorkerId, ...] = ()
     silent: frozenset[WorkerId] = frozenset()  # They have stopped answering, but may not be dead.
     lost_nodes: frozenset[str] = frozenset()  # Dead, or with none but silent workers.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Attempt:
+class Attempt(Struct, frozen=True, eq=False):
     round: Round
     task: int
     number: int
@@ -44,13 +44,11 @@ class Attempt:
     started: float
 
 
-@dataclass(frozen=True, slots=True)
-class Start:
+class Start(Struct, frozen=True):
     attempt: Attempt
 
 
-@dataclass(frozen=True, slots=True)
-class Stop:
+class Stop(Struct, frozen=True):
     attempt: Attempt
 
 

@@ -8,7 +8,6 @@ import io
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import ray
@@ -20,8 +19,6 @@ from msq.plan.sinks import SegmentSink
 
 _LONG_RUN_LIST = 128
 _PROTOCOL = pickle.HIGHEST_PROTOCOL
-
-_Reducer = Callable[[Any], Any]
 
 
 class Message(NamedTuple):
@@ -51,33 +48,6 @@ def unpacked(data: bytes, references: Sequence[Any] = ()) -> Any:
     return unpickler.load()
 
 
-def _reducer_for(kind: Any) -> _Reducer:
-    """Left to itself, a dataclass with slots lists its fields anew for each object."""
-    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    is_plain = (
-        len(fields) > 1
-        and "__slots__" in vars(kind)
-        and kind.__reduce__ is object.__reduce__
-        and not hasattr(kind, "__post_init__")
-        and all(each.init and not each.kw_only for each in fields)
-    )
-    if not is_plain:
-        return copyreg.dispatch_table.get(kind) or methodcaller("__reduce_ex__", _PROTOCOL)
-    values = attrgetter(*(each.name for each in fields))
-    return lambda value: (kind, values(value))
-
-
-_known_reducers: dict[type, _Reducer] = {}
-
-
-class _Reducers(dict[type, _Reducer]):
-    def __missing__(self, kind: type) -> _Reducer:
-        if issubclass(kind, type):
-            raise KeyError(kind)
-        self[kind] = _known_reducers[kind] = _reducer_for(kind)
-        return self[kind]
-
-
 def _rebuilt(data: bytes) -> Any:
     kind, values = unpacked(data)
     return kind(*values)
@@ -98,9 +68,13 @@ class Packer:
             references.append(reference)
             return _reference, (len(references) - 1,)
 
-        reducers = _Reducers(_known_reducers)
-        reducers |= {ray.ObjectRef: by_place, RunInput: self._run_input}
-        reducers[SegmentSink] = reducers[Project] = self._common_part
+        reducers = {
+            **copyreg.dispatch_table,
+            ray.ObjectRef: by_place,
+            RunInput: self._run_input,
+            SegmentSink: self._common_part,
+            Project: self._common_part,
+        }
         pickler = pickle.Pickler(data := io.BytesIO(), _PROTOCOL)
         pickler.dispatch_table = reducers
         pickler.dump(value)
@@ -108,7 +82,7 @@ class Packer:
 
     def _common_part(self, part: object) -> Any:
         if id(part) not in self._packed:
-            self._packed[id(part)] = part, self.pack(_reducer_for(type(part))(part)).data
+            self._packed[id(part)] = part, self.pack(part.__reduce__()).data
         return _rebuilt, (self._packed[id(part)][1],)
 
     def _run_input(self, rows: RunInput) -> Any:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import os
 import platform
 import shutil
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from ingest.bad_rows import BadRows
 from ingest.errors import NeedsWiderTypes
@@ -32,8 +34,7 @@ _MALLOC_OPTIONS = {-1: 512 << 20, -2: 32 << 20, -3: 32 << 20}
 _OBJECTS_PER_COLLECTION = 50_000
 
 
-@dataclass(frozen=True, slots=True)
-class Task:
+class Task(Struct, frozen=True):
     try_id: str
     stage: int
     name: str  # stage_task_attempt
@@ -129,7 +130,8 @@ class Worker:
     def release(self, try_id: str) -> None:
         self._stopped.add(try_id)
         self._shared.pop(try_id, None)
-        shutil.rmtree(self._scratch.path / try_id, ignore_errors=True)
+        if os.access(folder := f"{self._scratch.path}/{try_id}", os.F_OK):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def close(self) -> None:
         SHELF.clear()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from msq.functions import per_value
 from msq.functions.casts import cast_between
@@ -46,7 +48,7 @@ def _written(entry: Function) -> Function:
     """The entry with only the parameters that users write."""
     if not any(taken.hidden for taken in entry.parameters):
         return entry
-    return replace(entry, parameters=tuple(t for t in entry.parameters if not t.hidden))
+    return dataclasses.replace(entry, parameters=tuple(t for t in entry.parameters if not t.hidden))
 
 
 def check_count(entry: Function, count: int) -> None:

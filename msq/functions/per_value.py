@@ -9,11 +9,11 @@ Inside an expression the values may have any type. Outside, they are always text
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from msq.functions.operands import invalid
 from msq.functions.parameters import ANY_ARRAY

@@ -1,10 +1,10 @@
 """Reads a path of a JSON column from whatever one segment has for it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from msq.functions import Evaluator
 from msq.plan.expr import Call, Column, Expr, Literal

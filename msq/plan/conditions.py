@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from msq.functions import is_monotonic
 from msq.functions.per_value import is_multi
@@ -18,8 +20,7 @@ from segments.types import BOOLEAN, JSON, MULTI_VALUE, SqlType
 _COMPARISONS = {*MIRRORED, "=", "<>", "IS NOT DISTINCT FROM"}
 
 
-@dataclass(frozen=True, slots=True)
-class _ValueTest:
+class _ValueTest(Struct, frozen=True):
     """A predicate on one expression: true only within `accepted`, false only outside it."""
 
     subject: Expr
@@ -99,8 +100,7 @@ def _like(subject: Expr, pattern: str, escape: str | None) -> _ValueTest:
     return _ValueTest(subject, ranges.points(["".join(prefix)]))
 
 
-@dataclass(frozen=True, slots=True)
-class _Translator:
+class _Translator(Struct, frozen=True):
     reads: Mapping[str, Read]
 
     def rows(self, predicate: Expr, wanted: bool, or_null: bool) -> Condition:

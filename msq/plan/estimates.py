@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ingest.external import External
 from msq.plan.expr import Column, Expr, Literal, columns_in
@@ -34,6 +36,7 @@ from msq.plan.selectivity import (
     pairing_share,
     spread_of,
 )
+from segments.conditions import Range
 from segments.snapshot import Snapshot
 from segments.types import BIGINT, BOOLEAN, DATE, SqlType, Value
 
@@ -44,14 +47,12 @@ MOST_ROWS = 1e30  # So that a product of many inputs stays finite.
 KEY_FILTER_RATIO = 4  # A side must be this much smaller for its keys to be worth filtering by.
 
 
-@dataclass(frozen=True, slots=True)
-class Estimate:
+class Estimate(Struct, frozen=True):
     rows: int
     bytes: int
 
 
-@dataclass(frozen=True, slots=True)
-class Profile:
+class Profile(Struct, frozen=True):
     """A plan's rows. Columns are worked out on demand, because few of them matter."""
 
     rows: float
@@ -93,8 +94,7 @@ def estimate(plan: Plan) -> Estimate:
     return Profiler().estimate(plan)
 
 
-@dataclass(frozen=True, slots=True)
-class Profiler:
+class Profiler(Struct, frozen=True):
     """Remembers each node's profile, so that nested and shared plans are looked at once."""
 
     # The node is kept too, so that no other takes its address.
@@ -175,11 +175,18 @@ def _scanned(scan: Scan) -> Profile:
     return Profile(rows, column, max(spare / max(widths.count(0), 1), 4))
 
 
-def estimated_key_rows(table: Snapshot, column: str) -> float:
-    """How many rows hold any one value."""
+def estimated_rows_in(table: Snapshot, column: str, span: Range) -> float:
     stats = table.stats(column)
     spread = _source_spread(stats.type, table.rows, stats.distinct, stats.low, stats.high)
-    return table.rows / spread.distinct
+    share = 1.0
+    if span.low is not None and span.low == span.high:
+        share = 0
+    elif spread.bounds:
+        low, high = spread.bounds
+        start = max(span.low, low) if isinstance(span.low, int | float) else low
+        stop = min(span.high, high) if isinstance(span.high, int | float) else high
+        share = (stop - start) / (high - low)
+    return table.rows * max(share, 1 / spread.distinct)
 
 
 def _source_spread(

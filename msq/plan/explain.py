@@ -55,7 +55,7 @@ _OPERATOR_NAMES: dict[type, str] = {
     physical.SortRows: "sort",
     physical.RangeShuffle: "sort",
 }
-_SINK_NAMES = {
+_SINK_NAMES: dict[type, str] = {
     physical.Gather: "gather",
     physical.HashShuffle: "hash shuffle",
     physical.RangeShuffle: "range shuffle",

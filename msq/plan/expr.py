@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from typing import Literal as OneOf
 from typing import TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from segments.types import BOOLEAN, SqlType, Value
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
+class Column(Struct, frozen=True):
     """A column of a plan node's input. Names are unique in a statement: `label#number`."""
 
     name: str
@@ -22,14 +23,16 @@ class Column:
         return self.name.rpartition("#")[0] or self.name
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Literal:
+class Literal(Struct, frozen=True, eq=False):
     value: Value
     type: SqlType
 
     # By spelling, because NaN differs from itself and -0.0 equals 0.0.
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Literal) and self._spelling() == other._spelling()
+        return self is other or (type(other) is Literal and self._spelling() == other._spelling())
+
+    def __ne__(self, other: object) -> bool:  # Struct's own would not ask `__eq__`.
+        return not self == other
 
     def __hash__(self) -> int:
         return hash(self._spelling())
@@ -38,8 +41,7 @@ class Literal:
         return repr(self.value), self.type
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     """A function of the registry, on arguments of exactly the types that it takes.
 
     Whatever it needs from the settings, such as the time zone, is among its arguments. Operators
@@ -66,8 +68,7 @@ TRUE = Literal(True, BOOLEAN)
 FALSE = Literal(False, BOOLEAN)
 
 
-@dataclass(frozen=True, slots=True)
-class Named:
+class Named(Struct, frozen=True):
     """An expression whose value becomes a column."""
 
     name: str
@@ -78,15 +79,13 @@ class Named:
         return Column(self.name, self.expr.type)
 
 
-@dataclass(frozen=True, slots=True)
-class SortKey:
+class SortKey(Struct, frozen=True):
     expr: Expr
     descending: bool = False
     nulls_first: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class AggregateCall:
+class AggregateCall(Struct, frozen=True):
     """An aggregate of the registry. `type` is that of its result."""
 
     name: str
@@ -101,8 +100,7 @@ class AggregateCall:
         return Column(self.name, self.type)
 
 
-@dataclass(frozen=True, slots=True)
-class Frame:
+class Frame(Struct, frozen=True):
     """Ends as offsets from the current row: negative precedes, 0 is current, None is unbounded.
 
     A RANGE offset is in the unit of the one ORDER BY key: microseconds for TIMESTAMP.
@@ -113,8 +111,7 @@ class Frame:
     end: int | float | None
 
 
-@dataclass(frozen=True, slots=True)
-class WindowCall:
+class WindowCall(Struct, frozen=True):
     """A window function, or an aggregate, over a frame."""
 
     call: AggregateCall

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import TypeVar
+
+from msgspec import Struct
 
 from msq.plan.estimates import Estimate
 from msq.plan.nodes import Fields, Plan, Values, map_children
@@ -29,8 +30,7 @@ _MIN_SPILL_ROWS = 1 << 10
 _MOST_SLICES = 64  # Of a run. Finding more costs more than a second pass over its rows.
 
 
-@dataclass(frozen=True, slots=True)
-class Flow:
+class Flow(Struct, frozen=True):
     """Rows in the order of the pipelines, each of which will be one task."""
 
     pipelines: tuple[Pipeline, ...]
@@ -69,8 +69,7 @@ def reading(output: StageOutput, tasks: int = 1) -> Flow:
     return Flow(tuple(map(reader, shares)), output.fields)
 
 
-@dataclass(frozen=True, slots=True)
-class Sizing:
+class Sizing(Struct, frozen=True):
     workers: int
     budget: int  # Bytes for each worker.
     rows_per_task: int | None  # The user's choice.

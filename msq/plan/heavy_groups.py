@@ -8,10 +8,10 @@ bucket that was left out; if not, all the rows are grouped after all.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from msq.operators.bucket_weights import bucket_weights, heaviest
 from msq.plan.expr import TRUE, AggregateCall, Call, Column, Expr, Literal, Named, walk

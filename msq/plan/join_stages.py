@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from msq.functions import can_fail
 from msq.plan.estimates import KEY_FILTER_RATIO, Estimate
@@ -40,8 +42,7 @@ _TABLE_BYTES_PER_ROW = 40
 _ALWAYS_BROADCAST_ROWS = 1 << 16
 
 
-@dataclass(frozen=True, slots=True)
-class JoinStager:
+class JoinStager(Struct, frozen=True):
     stages: Stages
     flow_of: Callable[[Plan], Flow]  # Runs whatever stages an input needs.
     algorithm: str

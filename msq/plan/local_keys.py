@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from msq.plan.conditions import condition_of
 from msq.plan.expr import Call, Column, Expr, Literal, conjunction

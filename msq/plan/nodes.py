@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from enum import Enum
 from typing import TYPE_CHECKING, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from msq.plan.expr import TRUE, AggregateCall, Column, Expr, Named, SortKey, WindowCall
 from segments.batch import Batch
@@ -17,16 +19,14 @@ if TYPE_CHECKING:
 Fields: TypeAlias = tuple[Column, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Read:
+class Read(Struct, frozen=True):
     """A column of the plan, and its name in the table or file."""
 
     column: Column
     source: str
 
 
-@dataclass(frozen=True, slots=True)
-class Scan:
+class Scan(Struct, frozen=True):
     """The rows of a stored table or of external data for which the predicate is true.
 
     The predicate may use any of `reads`; only `fields` are yielded.
@@ -38,16 +38,14 @@ class Scan:
     predicate: Expr = TRUE
 
 
-@dataclass(frozen=True, slots=True)
-class Values:
+class Values(Struct, frozen=True):
     """Rows known at planning. The batch's columns are named as the fields are."""
 
     fields: Fields
     batch: Batch
 
 
-@dataclass(frozen=True, slots=True)
-class Series:
+class Series(Struct, frozen=True):
     """The row generator: one BIGINT column."""
 
     column: Column
@@ -58,8 +56,7 @@ class Series:
         return (self.column,)
 
 
-@dataclass(frozen=True, slots=True)
-class Filter:
+class Filter(Struct, frozen=True):
     source: Plan
     predicate: Expr
 
@@ -68,8 +65,7 @@ class Filter:
         return self.source.fields
 
 
-@dataclass(frozen=True, slots=True)
-class Project:
+class Project(Struct, frozen=True):
     source: Plan
     outputs: tuple[Named, ...]
 
@@ -78,8 +74,7 @@ class Project:
         return tuple(output.column for output in self.outputs)
 
 
-@dataclass(frozen=True, slots=True)
-class Expand:
+class Expand(Struct, frozen=True):
     """Each row once for each projection, as GROUPING SETS and UNPIVOT need."""
 
     source: Plan
@@ -87,8 +82,7 @@ class Expand:
     projections: tuple[tuple[Expr, ...], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Unnest:
+class Unnest(Struct, frozen=True):
     """Each row once for each element of a list. `keep_empty` gives a row without any one NULL."""
 
     source: Plan
@@ -101,8 +95,7 @@ class Unnest:
         return (*self.source.fields, self.column)
 
 
-@dataclass(frozen=True, slots=True)
-class Aggregate:
+class Aggregate(Struct, frozen=True):
     """One row for each distinct key; exactly one row if there are no keys."""
 
     source: Plan
@@ -125,8 +118,7 @@ class JoinKind(Enum):
     MARK = "mark"  # Every left row, with a BOOLEAN that says whether it has one; never NULL.
 
 
-@dataclass(frozen=True, slots=True)
-class JoinKey:
+class JoinKey(Struct, frozen=True):
     """An equality between expressions of one type, over the left and the right input."""
 
     left: Expr
@@ -134,8 +126,7 @@ class JoinKey:
     nulls_equal: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Join:
+class Join(Struct, frozen=True):
     """Two rows match if all keys are equal and the condition is true. Rules find the keys."""
 
     kind: JoinKind
@@ -152,8 +143,7 @@ class Join:
         return (*self.left.fields, *((self.mark,) if self.mark else self.right.fields))
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(Struct, frozen=True):
     source: Plan
     partition: tuple[Expr, ...]
     order: tuple[SortKey, ...]
@@ -164,8 +154,7 @@ class Window:
         return (*self.source.fields, *(window.call.column for window in self.calls))
 
 
-@dataclass(frozen=True, slots=True)
-class Sort:
+class Sort(Struct, frozen=True):
     """The order holds through the Filter, Project and Limit nodes above it."""
 
     source: Plan
@@ -176,8 +165,7 @@ class Sort:
         return self.source.fields
 
 
-@dataclass(frozen=True, slots=True)
-class Limit:
+class Limit(Struct, frozen=True):
     source: Plan
     count: int | None
     offset: int = 0
@@ -187,16 +175,14 @@ class Limit:
         return self.source.fields
 
 
-@dataclass(frozen=True, slots=True)
-class Union:
+class Union(Struct, frozen=True):
     """UNION ALL. Each branch has fields of the same types, matched by position."""
 
     branches: tuple[Plan, ...]
     fields: Fields
 
 
-@dataclass(frozen=True, slots=True)
-class Shared:
+class Shared(Struct, frozen=True):
     """A plan that is computed once, however many nodes with this id the statement has.
 
     Each use yields the same column names, so a Project above it renames them.

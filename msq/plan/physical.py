@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+from msgspec import Struct
 
 from msq.plan.expr import Call, Column, Expr, Literal, SortKey, conjuncts
 from msq.plan.nodes import (
@@ -39,16 +40,14 @@ BUCKET = "#bucket"
 BUCKET_BITS = 12
 
 
-@dataclass(frozen=True, slots=True)
-class SegmentRows:
+class SegmentRows(Struct, frozen=True):
     path: str
     size: int
     total_rows: int
     rows: range
 
 
-@dataclass(frozen=True, slots=True)
-class SegmentInput:
+class SegmentInput(Struct, frozen=True):
     store: Store
     pieces: tuple[SegmentRows, ...]
     columns: dict[str, StoredColumn]  # By the `source` of each read.
@@ -58,16 +57,14 @@ class SegmentInput:
     condition: Condition  # What zone maps and bitmaps may skip by.
 
 
-@dataclass(frozen=True, slots=True)
-class FileInput:
+class FileInput(Struct, frozen=True):
     split: Split
     reads: tuple[Read, ...]
     fields: Fields
     predicate: Expr
 
 
-@dataclass(frozen=True, slots=True)
-class Cut:
+class Cut(Struct, frozen=True):
     """A place in the order of (keys, run, position). `key` may be a prefix, with a run of -1."""
 
     key: tuple[Value, ...]
@@ -75,8 +72,7 @@ class Cut:
     position: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class KeyRange:
+class KeyRange(Struct, frozen=True):
     keys: tuple[SortKey, ...]
     low: Cut | None
     high: Cut | None  # Excluded.
@@ -86,8 +82,7 @@ class KeyRange:
 Share: TypeAlias = range | KeyRange | None
 
 
-@dataclass(frozen=True, slots=True)
-class RunInput:
+class RunInput(Struct, frozen=True, eq=False):
     """A share of what an earlier stage wrote."""
 
     runs: Sequence[Run]
@@ -95,7 +90,7 @@ class RunInput:
     share: Share = None
     stage: int | None = None  # None if the task itself has spilled the runs.
     # The runs that can hold any of the share, where that is known.
-    numbers: Vector | None = field(default=None, compare=False)
+    numbers: Vector | None = None
 
     @staticmethod
     def of(output: StageOutput, share: Share = None) -> RunInput:
@@ -114,8 +109,7 @@ Input: TypeAlias = SegmentInput | FileInput | RunInput | Values | Series
 FilterId: TypeAlias = tuple[Value, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class KeyFilter:
+class KeyFilter(Struct, frozen=True):
     """One key of a join's finished side, which the other side's rows must have to match."""
 
     id: FilterId
@@ -123,8 +117,7 @@ class KeyFilter:
     key: Expr
 
 
-@dataclass(frozen=True, slots=True)
-class Bound:
+class Bound(Struct, frozen=True):
     """An inequality of a join: the probe row's value is a limit to the build row's."""
 
     probe: Expr
@@ -133,8 +126,7 @@ class Bound:
     strict: bool
 
 
-@dataclass(frozen=True, slots=True)
-class BuildSide:
+class BuildSide(Struct, frozen=True):
     """The rows of a join's hash table. One with an id is whole, and is built once a worker."""
 
     rows: RunInput
@@ -144,8 +136,7 @@ class BuildSide:
     parts: int = 1  # If more, the task first cuts both sides into so many by key.
 
 
-@dataclass(frozen=True, slots=True)
-class HashJoin:
+class HashJoin(Struct, frozen=True):
     join: Join
     build: BuildSide
     fields: Fields  # Those of the join that are needed.
@@ -153,24 +144,20 @@ class HashJoin:
     gives_pairs: bool = True  # If not, other tasks give them, and this one only what is unmatched.
 
 
-@dataclass(frozen=True, slots=True)
-class PartialAggregate:
+class PartialAggregate(Struct, frozen=True):
     aggregate: Aggregate
 
 
-@dataclass(frozen=True, slots=True)
-class FinalAggregate:
+class FinalAggregate(Struct, frozen=True):
     aggregate: Aggregate
 
 
-@dataclass(frozen=True, slots=True)
-class SortRows:
+class SortRows(Struct, frozen=True):
     keys: tuple[SortKey, ...]  # Of columns.
     limit: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class AssignChunks:
+class AssignChunks(Struct, frozen=True):
     """Checks each row's time, and adds the start of its chunk as `CHUNK`."""
 
     sink: SegmentSink
@@ -183,8 +170,7 @@ Step: TypeAlias = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True)
-class Pipeline:
+class Pipeline(Struct, frozen=True):
     label: str  # Of the input, for people.
     input: Input
     steps: tuple[Step, ...] = ()
@@ -214,15 +200,13 @@ def key_filters_in(pipeline: Pipeline) -> Iterator[FilterId]:
             )
 
 
-@dataclass(frozen=True, slots=True)
-class Gather:
+class Gather(Struct, frozen=True):
     """Runs that keep the rows' order, for one task to read, or for all (a broadcast)."""
 
     summarised: tuple[Expr, ...] = ()  # Join keys whose values the controller wants to know.
 
 
-@dataclass(frozen=True, slots=True)
-class HashShuffle:
+class HashShuffle(Struct, frozen=True):
     """Runs sorted by hash bucket, so that the partitions can be chosen after measuring."""
 
     keys: tuple[Expr, ...]
@@ -231,8 +215,7 @@ class HashShuffle:
     bits: int = BUCKET_BITS  # With fewer, only every so many buckets is used.
 
 
-@dataclass(frozen=True, slots=True)
-class RangeShuffle:
+class RangeShuffle(Struct, frozen=True):
     """Runs sorted by key, with a sample that is fine enough to cut partitions of this size."""
 
     keys: tuple[SortKey, ...]  # Of columns.
@@ -241,8 +224,7 @@ class RangeShuffle:
     expected_rows: int = 0  # Of the whole stage.
 
 
-@dataclass(frozen=True, slots=True)
-class WriteSegments:
+class WriteSegments(Struct, frozen=True):
     sink: SegmentSink
     segments: tuple[int, ...]  # How many to make of each chunk that the task gets, in order.
 
@@ -251,16 +233,14 @@ Exchange: TypeAlias = Gather | HashShuffle | RangeShuffle
 Sink: TypeAlias = Exchange | WriteSegments | TaskSink[Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Work:
+class Work(Struct, frozen=True):
     """What one task does."""
 
     pipeline: Pipeline
     sink: Sink
 
 
-@dataclass(frozen=True, slots=True)
-class Stage:
+class Stage(Struct, frozen=True):
     number: int
     work: tuple[Work, ...]
     fields: Fields

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
+
+from msgspec import Struct, field
 
 from ingest.errors import NeedsWiderTypes
 from msq.plan.nodes import Fields
@@ -18,8 +19,7 @@ from segments.types import Value
 MAX_LISTED_KEYS = 256  # Of more, only the range is used to prune by.
 
 
-@dataclass(frozen=True, slots=True)
-class RunFile:
+class RunFile(Struct, frozen=True):
     """A run in the segment format, within a scratch file on a worker's node."""
 
     node: str
@@ -44,8 +44,7 @@ class InputLost(Error):
         self.args, self.node = (node,), node
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(Struct, frozen=True):
     data: RunFile | Batch  # A small run travels with the task's reply.
     rows: int
     bytes: int
@@ -54,8 +53,7 @@ class Run:
 Numbered: TypeAlias = Sequence[tuple[int, Run]]  # Some of a stage's runs, with their places in it.
 
 
-@dataclass(frozen=True, slots=True)
-class KeySummary:
+class KeySummary(Struct, frozen=True):
     """A join key's values: all of them if `exact`, else ones that span them all."""
 
     values: frozenset[Value] = frozenset()
@@ -70,8 +68,7 @@ class KeySummary:
         )
 
 
-@dataclass(slots=True)
-class TaskOutput:
+class TaskOutput(Struct):
     rows: int = 0
     runs: list[Run] = field(default_factory=list)
     column_bytes: Counter[str] = field(default_factory=Counter)
@@ -92,8 +89,7 @@ class TaskOutput:
     leaves_state: bool = False  # Files or tables, which its worker keeps until they are released.
 
 
-@dataclass(frozen=True)
-class StageOutput:
+class StageOutput(Struct, frozen=True, dict=True):
     """Under EXPLAIN nothing runs: there are no tasks, and the sizes are estimates."""
 
     number: int

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
+
+from msgspec.structs import replace
 
 from ingest.external import External
 from msq.plan import ranges
 from msq.plan.conditions import condition_of, condition_on
-from msq.plan.estimates import estimated_key_rows
+from msq.plan.estimates import estimated_rows_in
 from msq.plan.expr import conjuncts
 from msq.plan.flow import Flow, Sizing, stand_in
 from msq.plan.nodes import Scan, Series, Values
@@ -30,7 +32,7 @@ from segments.metadata import SegmentOutline
 from segments.packing import BLOCK_ROWS
 from segments.snapshot import Snapshot
 
-_FEW_BLOCKS = 16  # Reading so many takes about as long as starting another task.
+_FEW_BLOCKS = 32  # Reading so many takes about as long as starting another task.
 _FILE_TASK_BYTES = 16 << 20  # Parsing is dear, so even a small file is worth sharing out.
 _SEGMENT_COST_ROWS = 1 << 12  # Opening a segment takes as long as reading this many rows.
 
@@ -108,15 +110,15 @@ def _segment_flow(
 
 
 def _finds_few_blocks(table: Snapshot, condition: Condition) -> bool:
-    """Whether it asks for a few rare values of the column that segments are sorted by."""
+    """Whether it asks for few rows by the column that segments are sorted by."""
     layout = table.definition.layout
     for test in condition.parts if isinstance(condition, AllOf) else (condition,):
         if not isinstance(test, Within) or test.null or test.column not in table.by_name:
             continue
         leads = layout and layout.sort_columns[:1] == (table.by_name[test.column].id,)
-        if leads and all(span.low is not None and span.low == span.high for span in test.ranges):
-            key_rows = estimated_key_rows(table, test.column)
-            return len(test.ranges) * max(key_rows, BLOCK_ROWS) <= _FEW_BLOCKS * BLOCK_ROWS
+        if leads and len(test.ranges) <= _FEW_BLOCKS:
+            rows = (estimated_rows_in(table, test.column, span) for span in test.ranges)
+            return sum(max(each, BLOCK_ROWS) for each in rows) <= _FEW_BLOCKS * BLOCK_ROWS
     return False
 
 

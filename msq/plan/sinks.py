@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from msgspec import Struct
+
 from msq.plan.expr import Column
 from segments.batch import Batch
 from segments.metadata import StoredColumn
@@ -17,8 +19,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class SegmentSink:
+class SegmentSink(Struct, frozen=True):
     """Rows cut into time chunks, then into key ranges of equal size, one segment each."""
 
     store: Store

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import reduce
 from itertools import count
 from operator import or_
+
+from msgspec.structs import replace
 
 from msq.plan.estimates import Profiler
 from msq.plan.expr import Expr, columns_in

@@ -6,9 +6,9 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import TypeVar, TypeVarTuple
 
+from msgspec.structs import replace
 from starlette.requests import Request
 
 from ingest.access import Access

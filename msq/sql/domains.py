@@ -7,7 +7,8 @@ are joined in at the leaves, and every node above keeps the rows of different va
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from msq.functions import call
 from msq.functions.windows import window_call

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from msgspec import Struct, field
+from msgspec.structs import replace
 from sqlglot import exp
 
 from msq.plan.expr import TRUE, Column, Expr, Named
@@ -24,16 +25,14 @@ MAX_JOINS = 100
 ONE_ROW = Values((), Batch({}, 1))
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+class Field(Struct, frozen=True):
     name: str
     column: Column
     table: str | None = None
     needs_table: bool = False  # True of both sides of a USING, whose merged column has the name.
 
 
-@dataclass(frozen=True)
-class Relation:
+class Relation(Struct, frozen=True, dict=True):
     """The relation of a query has one field for each of the plan's, in the same order."""
 
     plan: Plan
@@ -88,16 +87,14 @@ def relation_of(plan: Plan, names: Iterable[str]) -> Relation:
     return Relation(plan, tuple(Field(name, column) for name, column in pairs))
 
 
-@dataclass(frozen=True, slots=True)
-class Enclosing:
+class Enclosing(Struct, frozen=True):
     """A query around a subquery, whose columns the subquery may use."""
 
     resolve: Callable[[str | None, str, Place], Expr | None]
     fields: tuple[Field, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(Struct, frozen=True):
     session: Session
     text: str
     query_binder: Callable[[Node, Context], Relation]  # Expressions and queries hold one another.

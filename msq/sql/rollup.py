@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from msq.functions.aggregates import finalized, merge_rule, unfinalized
 from msq.plan.expr import AggregateCall, Column, Expr, columns_in

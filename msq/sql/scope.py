@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from sqlglot import exp
 
 from msq.plan.expr import AggregateCall, Column, Expr, SortKey, WindowCall, columns_in
@@ -17,8 +17,7 @@ from msq.sql.trees import QUERIES, Node, allow, chain, function_of, name_of, unb
 from segments.errors import suggestion
 
 
-@dataclass(eq=False, slots=True)
-class Supplier:
+class Supplier(Struct, eq=False):
     """A join or a window, which adds columns to a plan that has the columns it `uses`."""
 
     uses: set[str]
@@ -82,8 +81,7 @@ class Needs:
         return plan
 
 
-@dataclass(slots=True)
-class Keys:
+class Keys(Struct):
     """All that can be seen of the input above GROUP BY or DISTINCT: the keys, by their spelling."""
 
     complaint: str
@@ -103,8 +101,7 @@ class Keys:
         return self.by_spelling.get(spelling_of(node, relation, self.session))
 
 
-@dataclass(slots=True)
-class Aggregation:
+class Aggregation(Struct):
     """The aggregates of one query, as they are found."""
 
     rows: Scope  # That of their arguments.
@@ -112,8 +109,7 @@ class Aggregation:
     grouping: Callable[[list[Expr], Place], Expr] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(Struct, frozen=True):
     context: Context
     relation: Relation
     clause: str

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from segments.errors import Error
 
@@ -22,8 +23,7 @@ _HOLDS_SECRET = re.compile(rf'{_SECRET_NAME}\w{{0,40}}\W{{0,40}}[:=]|://[^\s"]{{
 _SHOWN_WIDTH = 100
 
 
-@dataclass(frozen=True, slots=True)
-class StatementText:
+class StatementText(Struct, frozen=True):
     """One statement, without its semicolon. Lines and columns count from 1, in the script."""
 
     text: str

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import dataclasses
+
+from msgspec.structs import replace
 
 from msq.plan.conditions import condition_of
 from msq.plan.expr import Expr
@@ -30,7 +32,7 @@ def delete_or_update(statement: Delete | Update, session: Session, runner: Runne
     operation = "DELETE" if isinstance(statement, Delete) else "UPDATE"
     with editing(operation, statement, rows.table, [rows.plan], session, runner) as edit:
         edit.depend_on(condition_of(condition, rows.scan.reads))
-        rows = replace(rows, plan=_with_settled_subqueries(rows.plan, edit))
+        rows = dataclasses.replace(rows, plan=_with_settled_subqueries(rows.plan, edit))
         if isinstance(statement, Delete):
             return edit.commit(0, remove_rows(edit, rows, condition))
         values = _updated(statement, session)

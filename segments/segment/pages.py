@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from segments.kernel import Vector, read_only
-from segments.packing import ABSENT, WANTED
+from segments.packing import ABSENT, READ_BEYOND, WANTED
 from segments.remote_file import RemoteFile
 from segments.segment import format as fmt
 from segments.segment.bounds import frames_of
@@ -97,7 +97,7 @@ class Pages:
         if is_plain and isinstance(self.content, np.ndarray):
             packed = _Packed(frames, starts, read_only(self.content), None)
         else:
-            copies = np.empty(sum(page.raw_size for page in integers.pages), np.uint8)
+            copies = np.empty(sum(page.raw_size for page in integers.pages) + READ_BEYOND, np.uint8)
             packed = _Packed(frames, starts, read_only(copies), copies)
         if packed.copies is None or self._kept.admits(len(packed.copies)):
             self._kept.parts[integers.pages[0]] = packed

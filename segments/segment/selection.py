@@ -49,6 +49,8 @@ class Selection:
                 origin = (self._first + block) * BLOCK_ROWS
                 start = max(self._rows.start - origin, 0)
                 stop = min(self._rows.stop - origin, BLOCK_ROWS)
+                if stop - start == BLOCK_ROWS:
+                    continue
                 words = ((1 << stop) - (1 << start)).to_bytes(BLOCK_ROWS // 8, "little")
                 self._bits[block * BLOCK_WORDS :][:BLOCK_WORDS] = np.frombuffer(words, np.uint64)
                 self._counts[block] = stop - start

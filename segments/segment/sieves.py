@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from segments import columns as cols
 from segments.conditions import Range, Within
 from segments.kernel import Vector, read_only
 from segments.packing import highs
@@ -68,7 +69,12 @@ def of_bits(column: fmt.Encoded, least: int, bits: Vector) -> list[Sieve] | None
 
 
 def code_spans(dictionary: pa.Array, ranges: Sequence[Range]) -> list[Span]:
-    return [_searched(dictionary, each, lambda value: value.as_py()) for each in ranges]
+    offsets, data = (part.data for part in cols.text_parts(dictionary))
+
+    def text_of(code: int) -> str:
+        return str(data[offsets[code] : offsets[code + 1]], "utf-8", "replace")
+
+    return [_searched(range(len(dictionary)), each, text_of) for each in ranges]
 
 
 def _searched(values: Any, span: Range, key: Any) -> Span:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from msq.functions.aggregates.calls import result_type
 from msq.functions.aggregates.registry import aggregates

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from msq.plan.expr import (
     Call,
@@ -86,8 +88,7 @@ def _must_stay_apart(outputs: tuple[Named, ...], definitions: dict[str, Expr]) -
     return any(count > 1 for count in uses.values())
 
 
-@dataclass(frozen=True, slots=True)
-class _Pruner:
+class _Pruner(Struct, frozen=True):
     asked: dict[int, list[Names]]
 
     def only(self, plan: Plan, needed: Names) -> Plan:

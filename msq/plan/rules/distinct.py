@@ -7,7 +7,8 @@ arguments, or plain calls too, each set is aggregated apart and the results are 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ingest.external import External
 from msq.functions.per_value import is_multi, value_type

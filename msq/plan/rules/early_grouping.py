@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from msq.functions import can_fail
 from msq.plan.estimates import Profiler

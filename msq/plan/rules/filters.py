@@ -9,7 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from msq.plan.expr import FALSE, TRUE, Column, Expr, Literal, Named, conjunction
 from msq.plan.nodes import (
@@ -86,8 +88,7 @@ def _through_keys(keys: Mapping[str, Expr]) -> Callable[[Term], Sequence[Term] |
     return below
 
 
-@dataclass(frozen=True, slots=True)
-class _Sinker:
+class _Sinker(Struct, frozen=True):
     # What each use of a shared plan keeps. None leaves alone whatever no new term reaches.
     asked: dict[int, list[Expr]] | None
 

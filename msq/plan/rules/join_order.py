@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from msq.plan.estimates import Profiler, paired
 from msq.plan.expr import Call, Column, Expr, columns_in, substitute
@@ -45,8 +47,7 @@ def reorder_joins(plan: Plan, session: Session) -> Plan:
     return visit(plan)
 
 
-@dataclass(frozen=True, slots=True)
-class _Placed:
+class _Placed(Struct, frozen=True):
     """A term, and the inputs that must be joined before it is tested."""
 
     term: Term

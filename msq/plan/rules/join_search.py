@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from msq.plan.estimates import KEY_FILTER_RATIO, MOST_ROWS
 
@@ -51,8 +52,7 @@ class Tree(NamedTuple):
     keyed: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Graph:
+class Graph(Struct, frozen=True):
     leaves: Sequence[Tree]
     equalities: Sequence[Equality]
     restrictions: Sequence[Restriction]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from msq.plan.expr import AggregateCall, Expr, Literal, SortKey
 from msq.plan.nodes import (

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from msq.functions import can_fail, fold, propagates_nulls
 from msq.functions.per_value import is_multi
@@ -32,8 +33,7 @@ _COMPARISONS = frozenset(
 _MOST_GROWTH = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Term:
+class Term(Struct, frozen=True):
     """One of the ANDed parts of a filter."""
 
     expr: Expr

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from msq.plan.expr import Call, Column, Expr, Literal, Named
 from msq.plan.nodes import Plan, Project, Read, Scan, Union, Values, children
@@ -55,12 +57,14 @@ def _with_reads(node: Plan, read: Callable[[Column, _Access], Column | None]) ->
             return tuple(map(change, part))
         if isinstance(part, Call) and (found := _access(part)):
             return read(*found) or part
-        if not is_dataclass(part) or isinstance(part, Plan | Column | Literal | SqlType | Read):
+        if not isinstance(part, Struct) or isinstance(
+            part, Plan | Column | Literal | SqlType | Read
+        ):
             return part
         return changed(part)
 
     def changed(whole: Any) -> Any:
-        return replace(whole, **{f.name: change(getattr(whole, f.name)) for f in fields(whole)})
+        return type(whole)(*map(change, astuple(whole)))
 
     if isinstance(node, Scan):
         return replace(node, predicate=change(node.predicate))

@@ -32,7 +32,7 @@ ABSENT, WANTED = -1, -2
 READ_BEYOND = 8  # Bytes that `sift` may read past a page. A file always has so many more.
 _ONE = np.uint64(1)
 _ALL = np.uint64(2**64 - 1)
-_MAX_VECTOR_BITS = 29  # Two wider values, from an odd place in a byte, would not fit in a word.
+_MAX_PAIRED_BITS = 29  # Two wider values, from an odd place in a byte, would not fit in a word.
 _AHEAD_BYTES = 2048  # The processor does not foresee reads that skip.
 _SPARSE_ROWS = BLOCK_ROWS // 16  # Fewer are tested sooner one by one than all are at once.
 _SPARSE_NARROW_ROWS = BLOCK_ROWS // 128  # The same, where sixteen are tested at once.
@@ -57,7 +57,7 @@ def pack(values: Vector, pages: Vector) -> tuple[Vector, Vector, Vector]:
     values, pages = _widened(values[pages[0, 0] : pages[-1, 1]]), pages - pages[0, 0]
     frames = np.empty((len(values) // BLOCK_ROWS + len(pages), 3), np.int64)
     packed = np.empty(8 * (len(values) + 2 * len(pages)), np.uint8)
-    blocks = _pack_pages(values, pages, frames, packed, np.empty(BLOCK_ROWS, np.uint64))
+    blocks = _pack_pages(values, pages, frames, packed, np.empty(2 * BLOCK_ROWS, np.uint64))
     return frames[:blocks], packed[: pages[-1, 1]].copy(), pages
 
 
@@ -100,10 +100,10 @@ def _reduce(values: Vector, steps: Vector) -> tuple[int, int, np.uint64]:
         low, high = min(low, values[at]), max(high, values[at])
     step = span = np.uint64(high) - np.uint64(low)
     odd_one_out = len(values) // 2
+    for at in range(1, 8):  # A few values nearly always show that there is no common step.
+        step = _common_divisor(step, np.uint64(values[at * len(values) // 8]) - np.uint64(low))
     while step > _ONE:
-        rest = np.uint64(values[odd_one_out]) - np.uint64(low)
-        while rest:
-            step, rest = rest, step % rest
+        step = _common_divisor(step, np.uint64(values[odd_one_out]) - np.uint64(low))
         if step == _ONE:
             break
         # A multiple of `step` is divided exactly by a product and a rotation, which vectorise.
@@ -125,6 +125,13 @@ def _reduce(values: Vector, steps: Vector) -> tuple[int, int, np.uint64]:
     for at in range(len(values)):
         steps[at] = np.uint64(values[at]) - np.uint64(low)
     return low, 1, span
+
+
+@inline_kernel
+def _common_divisor(first: np.uint64, second: np.uint64) -> np.uint64:
+    while second and first != _ONE:
+        first, second = second, first % second
+    return first
 
 
 @inline_kernel
@@ -158,14 +165,20 @@ def _pack(values: Vector, frames: Vector, packed: Vector, steps: Vector) -> int:
         bits = _width(frames[block, 2])
         if bits == 0:
             continue
+        fields, spare, width = steps[: len(part)], steps[BLOCK_ROWS:], bits
+        while width <= 32 and len(fields) % 2 == 0:  # This vectorises, and the loop below does not.
+            paired = spare[: len(fields) // 2]
+            for pair in range(len(paired)):
+                paired[pair] = fields[2 * pair] | fields[2 * pair + 1] << np.uint64(width)
+            fields, spare, width = paired, fields, 2 * width
         word, used, at = np.uint64(0), 0, size
-        for row in range(len(part)):
-            word |= steps[row] << np.uint64(used)
-            used += bits
+        for row in range(len(fields)):
+            word |= fields[row] << np.uint64(used)
+            used += width
             if used >= 64:
                 store_word(packed, at, word)
                 at, used = at + 8, used - 64
-                word = steps[row] >> np.uint64(bits - used) if used else np.uint64(0)
+                word = fields[row] >> np.uint64(width - used) if used else np.uint64(0)
         store_word(packed, at, word)
         size += (len(part) * bits + 7) // 8
     return size
@@ -234,7 +247,7 @@ def unpack(
                 part[row] = np.int64(low + step * _field(packed, at, bit, mask))
         else:
             skipped, whole = (done - first) * bits, 0
-            if skipped & 7 == 0 and 0 < bits <= _MAX_VECTOR_BITS:
+            if skipped & 7 == 0 and 0 < bits < 64:
                 whole = _unpack_eights(packed, at + (skipped >> 3), bits, mask, low, step, part)
             for row in range(len(part) if bits == 64 else 0):
                 part[row] = np.int64(low + step * load_word(packed, at + (skipped >> 3) + 8 * row))
@@ -266,12 +279,14 @@ def _unpack_eights(
     out: Vector,
 ) -> int:  # fmt: skip
     """Eight values fill `bits` bytes, and are unpacked at once. Gives how many rows are done."""
-    shifts = _shifts(bits, 8 if bits <= 8 else 2)
+    shifts = _shifts(bits, 8 if bits <= 8 else 2 if bits <= _MAX_PAIRED_BITS else 1)
     for row in range(0, len(out) & -8, 8):
         if bits <= 8:
             store_fields(out, row, (load_word(packed, at),), shifts, mask, low, step)
-        else:
+        elif bits <= _MAX_PAIRED_BITS:
             store_fields(out, row, _pairs(packed, at, bits), shifts, mask, low, step)
+        else:
+            store_fields(out, row, _singles(packed, at, bits), shifts, mask, low, step)
         at += bits
     return len(out) & -8
 
@@ -281,6 +296,18 @@ def _pairs(packed: Vector, at: int, bits: int) -> tuple[np.uint64, ...]:
     """Eight values, two to a word."""
     second, third = load_word(packed, at + (bits >> 2)), load_word(packed, at + (bits >> 1))
     return load_word(packed, at), second, third, load_word(packed, at + (3 * bits >> 2))
+
+
+@inline_kernel
+def _singles(packed: Vector, at: int, bits: int) -> tuple[np.uint64, ...]:
+    """Eight values, each in a word of its own."""
+    prefetch(packed, at + _AHEAD_BYTES)
+    return (
+        load_word(packed, at), load_word(packed, at + (bits >> 3)),
+        load_word(packed, at + (2 * bits >> 3)), load_word(packed, at + (3 * bits >> 3)),
+        load_word(packed, at + (4 * bits >> 3)), load_word(packed, at + (5 * bits >> 3)),
+        load_word(packed, at + (6 * bits >> 3)), load_word(packed, at + (7 * bits >> 3)),
+    )  # fmt: skip
 
 
 @leaf_kernel
@@ -332,7 +359,7 @@ def sift(
         if count == BLOCK_ROWS:
             for word in range(BLOCK_WORDS):
                 words[word] = _ALL
-        has_eights = bits <= _MAX_VECTOR_BITS and (block + 1) * BLOCK_ROWS <= rows
+        has_eights = (block + 1) * BLOCK_ROWS <= rows
         is_narrow = bits <= (5 if len(listed) else NARROW_BITS)
         if has_eights and is_narrow and count > _SPARSE_NARROW_ROWS:
             _sift_narrow(packed, at, bits, low, step, top, listed, words)
@@ -385,11 +412,18 @@ def _sift_all(
     packed: Vector, at: int, bits: int, low: np.uint64, step: np.uint64,
     top: np.uint64, listed: np.uint64 | Vector, words: Vector,
 ) -> None:  # fmt: skip
-    shifts, mask = _shifts(bits, 2), _mask(bits)
+    shifts, mask = _shifts(bits, 2 if bits <= _MAX_PAIRED_BITS else 1), _mask(bits)
     for word in range(BLOCK_WORDS):
         passed = np.uint64(0)
         for byte in range(8):
-            eight = fields_within(_pairs(packed, at, bits), shifts, mask, low, step, top, listed)
+            if bits <= _MAX_PAIRED_BITS:
+                eight = fields_within(
+                    _pairs(packed, at, bits), shifts, mask, low, step, top, listed
+                )
+            else:
+                eight = fields_within(
+                    _singles(packed, at, bits), shifts, mask, low, step, top, listed
+                )
             passed |= np.uint64(eight) << np.uint64(8 * byte)
             at += bits
         words[word] &= passed

@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -110,6 +111,7 @@ def retained(log: TableLog, head: Snapshot, version: int) -> Snapshot:
     return snapshot
 
 
+@lru_cache(1024)
 def _folder_name(name: str) -> str:
     """Safe on any file system, whatever the name holds. The hash tells names apart."""
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()

@@ -1,23 +1,25 @@
 """The arithmetic operators. Integers stay exact or fail; doubles follow IEEE 754."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from msq.functions.coercion import common_type
-from msq.functions.operands import MAX_BIGINT, Operand, invalid, is_constant, overflow
+from msq.functions.integer_arithmetic import Operator, unless_risky
+from msq.functions.operands import Operand, column_of, invalid, overflow, row_count, values_of
 from msq.functions.parameters import NUMBER, MaybeConstant
 from msq.functions.registry import scalar
 from msq.plan.expr import Call, Expr, Literal
-from segments import columns
 from segments.errors import Error
-from segments.types import BIGINT, DATE
+from segments.types import BIGINT, DATE, DOUBLE
 
 TOPIC = "operators"
 
+_FEW_ROWS = 4096  # Arrow takes these sooner than a kernel loads.
+_OF_DOUBLES = ("add", "subtract", "multiply", "divide")  # NumPy's are the same, and vectorised.
 TWO_NUMBERS = (MaybeConstant(NUMBER), MaybeConstant(NUMBER))
 
 
@@ -43,20 +45,24 @@ def division_can_fail(call: Call) -> bool:
     return of_integers(call) and _finite_constant(call) in (None, 0, -1)
 
 
-def checked(
-    name: str, operation: str, bound: Callable[[Iterable[int]], int] | None = None
-) -> Callable[..., pa.Array]:
-    """Arrow's function of that name, with its failures as ours.
-
-    `bound` limits a result's size from those of the operands, which is quicker than checking each.
-    """
+def checked(name: str, operation: str) -> Callable[..., pa.Array]:
+    """Arrow's function of that name, with its failures as ours."""
     plain, strict = pc.get_function(name), pc.get_function(f"{name}_checked")
+    if name == "remainder":  # The least integer % -1 is 0, which the checked one refuses.
+        strict = plain
+    operator = Operator.__members__.get(name.upper())
 
     def apply(*operands: Operand) -> pa.Array:
+        is_long = row_count(*operands) > _FEW_ROWS
         if not pa.types.is_integer(operands[0].type):
+            if is_long and name in _OF_DOUBLES and operands[0].type == DOUBLE.arrow:
+                with np.errstate(all="ignore"):
+                    return column_of(getattr(np, name)(*map(values_of, operands)), *operands)
             return plain.call(operands)
-        if bound is not None and bound(map(_largest_size, operands)) <= MAX_BIGINT:
-            return plain.call(operands)
+        if is_long and operator is not None:
+            results = unless_risky(operator, *map(values_of, operands))
+            if results is not None:
+                return column_of(results, *operands)
         try:
             return strict.call(operands)
         except pa.ArrowInvalid as error:
@@ -65,23 +71,16 @@ def checked(
     return apply
 
 
-def _largest_size(integers: Operand) -> int:
-    if is_constant(integers):
-        return abs(integers.as_py() or 0)
-    values = columns.numbers(integers)
-    bits = int(np.bitwise_or.reduce(values))
-    return bits if bits >= 0 else max(-int(values.min()), int(values.max()))
-
-
 def _zero_divisor() -> Error:
     return Error("QueryRuntimeError", "Division by zero. SAFE_DIVIDE gives NULL instead.")
 
 
-_add = checked("add", "An addition", sum)
-_subtract = checked("subtract", "A subtraction", sum)
-_multiply = checked("multiply", "A multiplication", math.prod)
+_add = checked("add", "An addition")
+_subtract = checked("subtract", "A subtraction")
+_multiply = checked("multiply", "A multiplication")
 _divide = checked("divide", "A division")
-_negate = checked("negate", "A negation", max)
+_remainder = checked("remainder", "A remainder")
+_negate = checked("negate", "A negation")
 
 
 def _not_dates(args: Sequence[Expr], _: object) -> Sequence[Expr]:
@@ -144,10 +143,7 @@ def divide(x: Operand, y: Operand) -> pa.Array:
 )
 def remainder(x: Operand, y: Operand) -> pa.Array:
     """What is left of a division, with the sign of `x`."""
-    try:
-        return pc.remainder(x, y)
-    except pa.ArrowInvalid:
-        raise _zero_divisor() from None
+    return _remainder(x, y)
 
 
 @scalar("NEGATE", NUMBER, common_type, fails=of_integers, syntax="-x")

@@ -43,7 +43,7 @@ _MAX_DIGITS = 308
 _TENS = np.array([float(10**power) for power in range(_MAX_DIGITS + 1)])
 _LARGEST = float(np.finfo(np.float64).max)
 
-_absolute = checked("abs", "ABS", max)
+_absolute = checked("abs", "ABS")
 
 
 def _of_first(types: Sequence[SqlType]) -> SqlType:

@@ -10,6 +10,7 @@ from segments.instructions import (
     copy_bytes,
     equal_bytes,
     load_word,
+    prefetch,
     store_word,
     swap_bytes,
     trailing_zeros,
@@ -71,6 +72,7 @@ def _find(data: Vector, at: int, end: int, piece: Vector, start: int, stop: int)
         return at if at <= end else -1
     # Tries 64 places at once, by their first, middle and last bytes.
     while at + size <= end and at + size + 63 <= len(data):
+        prefetch(data, at + 2048)
         likely = equal_bytes(data, at, piece[start])
         likely &= equal_bytes(data, at + size // 2, piece[start + size // 2])
         likely &= equal_bytes(data, at + size - 1, piece[stop - 1])
@@ -169,14 +171,32 @@ def equals(offsets: Vector, data: Vector, text: Vector) -> Vector:
     return matched
 
 
-@kernel
 def holds_in_order(offsets: Vector, data: Vector, bounds: Vector, pieces: Vector) -> Vector:
     """Which rows start with the first piece, end with the last, and hold the others in between."""
-    matched = np.zeros(len(offsets) - 1, np.bool_)
+    matched = np.zeros(len(offsets) - 1, bool)
+    start = pieces[: min(bounds[1], 8)].tobytes()
+    word, mask = (
+        np.uint64(int.from_bytes(each, "little")) for each in (start, b"\xff" * len(start))
+    )
+    _hold_in_order(offsets, data, bounds, pieces, word, mask, matched)
+    return matched
+
+
+@leaf_kernel
+def _hold_in_order(
+    offsets: Vector, data: Vector, bounds: Vector, pieces: Vector,
+    start: np.uint64, start_mask: np.uint64, matched: Vector,
+) -> None:  # fmt: skip
     last = len(bounds) - 2
     head, tail = bounds[1], bounds[last + 1] - bounds[last]
     ahead = -1  # The next place of the second piece in any row: one search skips many rows.
-    for row in range(len(matched)):
+    following = 0
+    while following < len(matched):
+        row = _first_reaching(offsets, following, ahead)
+        following = row + 1
+        first = offsets[np.uint64(row)]
+        if first + 8 <= len(data) and load_word(data, first) & start_mask != start:
+            continue
         at, stop = offsets[row] + head, offsets[row + 1] - tail
         if at > stop or ahead > stop or not _holds(data, offsets[row], pieces, 0, head):
             continue
@@ -192,7 +212,17 @@ def holds_in_order(offsets: Vector, data: Vector, bounds: Vector, pieces: Vector
             found = _find(data, at, stop, pieces, bounds[piece], bounds[piece + 1])
             at = stop + 1 if found < 0 else found + bounds[piece + 1] - bounds[piece]
         matched[row] = at <= stop
-    return matched
+
+
+@inline_kernel
+def _first_reaching(offsets: Vector, row: int, place: int) -> int:
+    """From that row on. Eight are counted at a time, which takes no branch."""
+    while row + 9 < len(offsets) and offsets[np.uint64(row + 1)] < place:
+        passed = 0
+        for step in range(1, 9):
+            passed += offsets[np.uint64(row + step)] < place
+        row += passed
+    return row
 
 
 @kernel

@@ -29,7 +29,8 @@ _USELESS_SHARE = 0.6  # Of rows left by grouping, from which it costs more than 
 _UNGROUPED_CHUNKS = 15  # Between tries, while keys hardly repeat.
 _MAX_COMPUTED = 8  # With more computed columns, a scan's largest batches outgrow the cache.
 _CACHED_ROWS = BATCH_ROWS * 3 // 4  # So many keys' table stays near the core.
-_LARGE_DICTIONARY = 1 << 16
+_LARGE_DICTIONARY = 1 << 12
+_FEW_STATES = 1024  # Passing so many on costs less than merging them first.
 _MIN_MERGE_BYTES = 1 << 22
 
 
@@ -66,7 +67,8 @@ def partial(node: Aggregate, batches: Iterable[Batch], budget_bytes: int) -> Ite
                 yield from held.pop().pieces()
                 held_bytes = merged_bytes = 0
     if held:
-        yield from aggregator.merge(held).pieces()
+        is_worth_merging = sum(map(_weight, held)) > _FEW_STATES
+        yield from (aggregator.merge if is_worth_merging else Batch.concat)(held).pieces()
 
 
 def final(node: Aggregate, state_batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -181,7 +183,9 @@ class _Aggregator:
         values = self._evaluator.evaluate_all(exprs, batch)
         keys, rows = values[: len(key_exprs)], batch.rows
         if grouped or not keys:
-            found = group_keys.roughly(keys, rows) or group_keys.exactly(keys, rows)
+            found = group_keys.roughly(keys, rows, bool(self._node.calls)) or group_keys.exactly(
+                keys, rows
+            )
         else:
             found = group_keys.each_alone(keys, rows)
         states: dict[str, pa.Array] = {}

@@ -85,7 +85,9 @@ class RowFilter:
             # While many rows are left, a test of them all is cheaper than picking those out.
             if count > rows * _DENSE_SHARE and at + 1 < len(free):
                 continue
-            if count < rows:
+            if not self._outputs and at + 1 == len(tests):
+                rows = count
+            elif count < rows:
                 kept = true_rows(passing)
                 wanted = set(self._outputs).union(*(later.names for later in tests[at + 1 :]))
                 held = {name: cols.take(held[name], kept) for name in held.keys() & wanted}

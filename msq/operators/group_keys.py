@@ -12,7 +12,7 @@ from msq.functions.aggregates.grouping import Grouping, InRuns, Runs, one_group
 from segments import columns as cols
 from segments.bitmaps import true_rows
 from segments.grid import grid_of
-from segments.kernel import Vector, leaf_kernel
+from segments.kernel import Vector, kernel, leaf_kernel
 from segments.keys import Groups, group_rows
 from segments.types import BIGINT, DATE, TIMESTAMP
 
@@ -40,7 +40,7 @@ def exactly(keys: Sequence[pa.Array], rows: int) -> Grouped:
     return Grouped(distinct, Grouping(found.ids, found.count, may_be_empty=not rows))
 
 
-def roughly(keys: Sequence[pa.Array], rows: int) -> Grouped | None:
+def roughly(keys: Sequence[pa.Array], rows: int, needs_sizes: bool) -> Grouped | None:
     """Groups in any order, of which a key may have several; None if that is no quicker."""
     if not keys or rows < _MANY_ROWS:
         return None
@@ -49,9 +49,17 @@ def roughly(keys: Sequence[pa.Array], rows: int) -> Grouped | None:
         return Grouped(heads.keys, InRuns(Runs(edges, heads.groups)))
     if grid := grid_of(keys, rows, most_cells=rows):
         groups = Grouping(grid.cells, grid.size, may_be_empty=False)
-        used = true_rows(groups.sizes > 0)
+        used = true_rows(groups.sizes > 0 if needs_sizes else _occurring(grid.cells, grid.size))
         return Grouped(grid.keys(used), groups, used if len(used) < grid.size else None)
     return None
+
+
+@kernel
+def _occurring(cells: Vector, size: int) -> Vector:
+    occurs = np.zeros(size, np.bool_)
+    for row in range(len(cells)):
+        occurs[np.uint32(cells[row])] = True
+    return occurs
 
 
 def _by_short_runs(keys: Sequence[pa.Array], rows: int) -> Groups | None:

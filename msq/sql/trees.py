@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Iterator
 from typing import cast
 
@@ -28,17 +29,20 @@ _CLAUSE_NAMES = {
     "catalog": "A name of so many parts",
     "exclude": "EXCLUDE in a frame",
 }
+_local = threading.local()
 
 
 def parse_tree(cursor: Cursor) -> Node:
     """All of the cursor's tokens, as one query or expression."""
     tokens = respell(cursor)
+    if not hasattr(_local, "parser"):
+        # Drill, like Druid, has Calcite's precedence: `a < b IS NULL` tests the comparison.
+        _local.parser = DrillParser(dialect=DIALECT)
     # sqlglot reports only the line and column of the token at fault: let the line be its index.
     for index, token in enumerate(tokens):
         token.line = index
     try:
-        # Drill, like Druid, has Calcite's precedence: `a < b IS NULL` tests the comparison.
-        [tree] = DrillParser(dialect=DIALECT).parse(tokens, "")
+        [tree] = _local.parser.parse(tokens, "")
     except ParseError as error:
         raise _syntax_mistake(tokens, error.errors[0]["line"] if error.errors else 0) from None
     if tree is None:

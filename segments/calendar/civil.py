@@ -37,14 +37,16 @@ def out_of_range() -> Error:
     )
 
 
+def ends(times: Vector) -> tuple[int, int]:
+    """The least and the greatest time."""
+    if len(times) >= _MANY_ROWS:
+        return ends_of(read_only(np.ascontiguousarray(times, np.int64)), NO_NULLS)
+    return (int(times.min()), int(times.max())) if len(times) else (0, 0)
+
+
 def span(times: Vector) -> tuple[int, int]:
-    """The least and the greatest time, which must lie in the calendar."""
-    if not len(times):
-        return 0, 0
-    if len(times) < _MANY_ROWS:
-        low, high = int(times.min()), int(times.max())
-    else:
-        low, high = ends_of(read_only(np.ascontiguousarray(times, np.int64)), NO_NULLS)
+    """The `ends` of times that must lie in the calendar."""
+    low, high = ends(times)
     if low < EARLIEST or high > LATEST:
         raise out_of_range()
     return low, high
@@ -93,10 +95,7 @@ def by_day(function: Callable[[Vector], Vector], days: Vector) -> Vector:
     if len(days):
         first, last = int(days.min()), int(days.max())
         if last - first < len(days) // 2:
-            parts = function(np.arange(first, last + 1))
-            if parts.min() == parts.max():
-                return np.full(len(days), parts[0])
-            return parts.take(days - first, mode="wrap")
+            return function(np.arange(first, last + 1)).take(days - first, mode="wrap")
     return function(days.astype(np.int64, copy=False))
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from segments.calendar.civil import remainder
 from segments.kernel import Vector, inline_kernel, leaf_kernel, read_only
 
 _FEW_ROWS = 1024  # Too few to be worth loading the kernel for.
@@ -72,3 +73,21 @@ def _round_down(times: Vector, first: int, length: int, found: Vector) -> None:
     inverse = 1 / length
     for row in range(len(times)):
         found[row] = first + np.int64((times[row] - first + 0.5) * inverse) * length
+
+
+def counts_in_cycle(times: Vector, low: int, high: int, length: int, cycle: int) -> Vector:
+    """`times // length % cycle`"""
+    first = low - low % (length * cycle)
+    if len(times) < _FEW_ROWS or high - first >= _EXACT_SPAN:
+        return remainder(times // length, cycle)
+    found = np.empty(len(times), np.int64)
+    _count_in_cycle(read_only(np.ascontiguousarray(times)), first, length, cycle, found)
+    return found
+
+
+@leaf_kernel
+def _count_in_cycle(times: Vector, first: int, length: int, cycle: int, found: Vector) -> None:
+    inverse, inverse_of_cycle = 1 / length, 1 / (length * cycle)
+    for row in range(len(times)):
+        since = times[row] - first + 0.5
+        found[row] = np.int64(since * inverse) - np.int64(since * inverse_of_cycle) * cycle

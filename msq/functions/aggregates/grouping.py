@@ -31,6 +31,7 @@ class Grouping:
     """
 
     runs: Runs | None = None  # If the rows come in long runs of one group, and none is left out.
+    _known: tuple[pa.Array, Grouping] | None = None
 
     def __init__(self, ids: Vector, count: int, *, may_be_empty: bool = True) -> None:
         self.ids = ids
@@ -52,7 +53,11 @@ class Grouping:
 
     def known(self, column: pa.Array) -> Grouping:
         """Without the rows in which the column is NULL."""
-        return self.where(cols.validity(column))
+        if not column.null_count:
+            return self
+        if self._known is None or self._known[0] is not column:  # Several calls often share it.
+            self._known = column, self.where(cols.validity(column))
+        return self._known[1]
 
     def take(self, rows: Vector) -> Grouping:
         return Grouping(self.ids.take(rows), self.count)
@@ -150,7 +155,7 @@ class InRuns(Grouping):
 
     @cached_property
     def sizes(self) -> Vector:
-        lengths = np.diff(self.runs.edges)
+        lengths = self.runs.edges[1:] - self.runs.edges[:-1]
         return np.bincount(self.runs.groups.ids, lengths, self.count).astype(np.int64)
 
 

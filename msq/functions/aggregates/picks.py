@@ -38,10 +38,8 @@ class Extreme(Reduction):
 
     def merge(self, states: Columns, groups: Grouping) -> Columns:
         key = states[0]
-        if groups.runs and len(states) == 1 and key.type in _INTEGERS and not key.null_count:
-            pick = np.maximum if self.greatest else np.minimum
-            best = pick.reduceat(cols.numbers(key), groups.runs.edges[:-1])
-            return self.merge([cols.from_numbers(best, key.type)], groups.runs.groups)
+        if len(states) == 1 and key.type in _INTEGERS:
+            return [self._of_integers(key, groups.known(key))]
         ids = groups.known(key).ids.view(np.uint32)
         rows = np.full(groups.count + 1, -1)
         if cols.is_text(key):
@@ -51,6 +49,18 @@ class Extreme(Reduction):
             keys = cols.numbers(key).view(np.int64) if is_double else _order_of(key)
             _best_rows(ids, keys, is_double, self.greatest, rows)
         return _picked(states, rows[:-1])
+
+    def _of_integers(self, key: pa.Array, groups: Grouping) -> pa.Array:
+        """Equal ones cannot be told apart, so no row need be remembered."""
+        pick, values = np.maximum if self.greatest else np.minimum, cols.numbers(key)
+        if groups.runs:
+            values, groups = pick.reduceat(values, groups.runs.edges[:-1]), groups.runs.groups
+        best = groups.accumulators(np.int64)
+        best.fill(-_MAGNITUDE - 1 if self.greatest else _MAGNITUDE)
+        _best_integers(
+            groups.slots, read_only(values.astype(np.int64, copy=False)), self.greatest, best
+        )
+        return cols.from_numbers(groups.totals(best, pick), key.type, groups.occupied)
 
     def slide(self, states: Columns, starts: Vector, stops: Vector) -> Columns:
         valid = cols.validity(states[0])
@@ -95,6 +105,14 @@ def _order_of(key: pa.Array) -> Vector:
 def _first_rows(ids: Vector, rows: Vector) -> None:
     for row in range(len(ids) - 1, -1, -1):
         rows[ids[np.uint64(row)]] = row
+
+
+@leaf_kernel
+def _best_integers(slots: Vector, values: Vector, greatest: bool, best: Vector) -> None:
+    for row in range(len(slots) if greatest else 0):
+        best[slots[row]] = max(best[slots[row]], values[row])
+    for row in range(0 if greatest else len(slots)):
+        best[slots[row]] = min(best[slots[row]], values[row])
 
 
 @kernel

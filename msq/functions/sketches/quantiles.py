@@ -2,7 +2,7 @@
 
 A sketch of n values holds n mod 2k of them as they are. Each set bit of n div 2k is a level with a
 sorted block of k items, which stand for 2^(bit + 1) values each. A state is the items in that
-order, then n, the least value and the greatest. The blocks of all groups are compacted together.
+order, then n, the least value and the greatest.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.stride_tricks import sliding_window_view
 
 from msq.functions.aggregates import blobs
 from msq.functions.aggregates.grouping import Grouping
@@ -24,7 +25,8 @@ from msq.functions.operands import only_where
 from msq.functions.sketches.library import rewritten
 from msq.functions.sketches.types import QUANTILES
 from segments import columns as cols
-from segments.kernel import Vector
+from segments.instructions import load_word
+from segments.kernel import Vector, inline_kernel, kernel, read_only
 from segments.sorting import sort_order
 from segments.types import BIGINT, DOUBLE, array_of
 
@@ -42,6 +44,7 @@ _SUMMARY = np.dtype([("n", "<i8"), ("low", "<f8"), ("high", "<f8")])
 _VERSION, _FAMILY = 3, 8
 _EMPTY, _COMPACT, _SORTED = 4, 8, 16
 _SKIPPED_LEVELS = 3
+_MAX_LEVELS = 64
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -157,12 +160,10 @@ class Quantiles(Reduction):
         known = groups.known(column)
         # The values of large groups skip the lowest levels, which is quicker and no less exact.
         width, gathered = 2 * self.k << _SKIPPED_LEVELS, known.gathered(numbers)
-        counts, loose = np.divmod(known.sizes, width)
-        is_loose = _leading(loose, known.sizes)
-        blocks = _thinned(gathered[~is_loose].reshape(-1, width), self.k)
-        owners, block_ids = Grouping.of_lengths(loose), Grouping.of_lengths(counts).ids
-        levels = np.full(len(blocks), _SKIPPED_LEVELS)
-        items = self._compacted(gathered[is_loose], owners, blocks, block_ids, levels)
+        loose, owners, blocks, block_ids = self._split(gathered, known, width)
+        items = self._compacted(
+            loose, owners, blocks, block_ids, np.full(len(blocks), _SKIPPED_LEVELS)
+        )
         filled, ends = known.sizes > 0, np.zeros((2, known.count))
         for end, pick in zip(ends, (np.minimum, np.maximum), strict=True):
             end[filled] = pick.reduceat(gathered, known.offsets[:-1][filled])
@@ -195,33 +196,35 @@ class Quantiles(Reduction):
         items = self._compacted(values[loose], owners, blocks, groups.ids[sketches], levels)
         return [items, integers(small_sums(parts.n, groups)), *_ends(parts.low, parts.high, groups)]
 
+    def _split(
+        self, gathered: Vector, groups: Grouping, width: int
+    ) -> tuple[Vector, Grouping, Vector, Vector]:
+        """Each `width` values of a group become a block. Gives those left over with their groups,
+        and the blocks with theirs."""
+        counts, left = np.divmod(groups.sizes, width)
+        owners, holders = Grouping.of_lengths(left), Grouping.of_lengths(counts)
+        if not len(holders.ids):
+            return gathered, owners, np.empty((0, self.k)), holders.ids
+        firsts = groups.offsets[:-1] + left - width * holders.offsets[:-1]
+        starts = firsts[holders.ids] + width * np.arange(len(holders.ids))
+        blocks = _thinned(sliding_window_view(gathered, width)[starts], self.k)
+        return gathered[cols.runs(groups.offsets[:-1], owners.offsets)], owners, blocks, holders.ids
+
     def _compacted(
         self, values: Vector, owners: Grouping, blocks: Vector, block_ids: Vector, levels: Vector
     ) -> pa.Array:
-        """Loose values and blocks as one list of items for each group, by binary addition."""
-        values, sizes = owners.gathered(values), owners.sizes
-        if not len(blocks) and sizes.max(initial=0) < 2 * self.k:
+        """Loose values and blocks as one list of items for each group."""
+        values, owners, lowest, lowest_ids = self._split(
+            owners.gathered(values), owners, 2 * self.k
+        )
+        if not len(blocks) and not len(lowest):
             return cols.from_list_parts(owners.offsets, doubles(values))
-        pairs, loose = np.divmod(sizes, 2 * self.k)
-        full = ~_leading(loose, sizes)
-        kept, kept_ids = [values[~full]], [Grouping.of_lengths(loose).ids]
-        carried = values[full]
-        level = 0
-        while len(carried) or level <= levels.max(initial=-1):
-            here = levels == level
-            stack = np.concatenate(
-                [_thinned(carried.reshape(-1, 2 * self.k), self.k), blocks[here]]
-            )
-            holders = Grouping(
-                np.concatenate([Grouping.of_lengths(pairs).ids, block_ids[here]]), owners.count
-            )
-            pairs, odd = np.divmod(holders.sizes, 2)
-            order, stays = holders.gathered(np.arange(len(stack))), _leading(odd, holders.sizes)
-            kept.append(stack[order[stays]].ravel())
-            kept_ids.append(Grouping.of_lengths(odd * self.k).ids)
-            carried, level = stack[order[~stays]], level + 1
-        result = Grouping(np.concatenate(kept_ids), owners.count)
-        return cols.from_list_parts(result.offsets, doubles(result.gathered(np.concatenate(kept))))
+        holders = Grouping(np.concatenate([lowest_ids, block_ids]), owners.count)
+        order = holders.gathered(np.arange(len(holders.ids)))
+        blocks, levels = np.vstack([lowest, blocks]), np.append(np.zeros(len(lowest), int), levels)
+        loose = read_only(values), owners.offsets
+        offsets, items = _add_blocks(*loose, blocks, levels, order, holders.offsets)
+        return cols.from_list_parts(offsets, doubles(items))
 
 
 def _ends(lows: pa.Array, highs: pa.Array, groups: Grouping) -> Columns:
@@ -240,8 +243,53 @@ def _thinned(rows: Vector, k: int) -> Vector:
     """k evenly spaced items of each row, once sorted. The first is by hash, so reruns agree."""
     rows.sort(axis=1)
     stride = rows.shape[1] // k
-    mixed = rows.view(np.uint64).sum(axis=1) + np.arange(len(rows), dtype=np.uint64)
+    mixed = rows[:, :: max(rows.shape[1] // 16, 1)].view(np.uint64).sum(axis=1) + np.arange(
+        len(rows), dtype=np.uint64
+    )
     mixed = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD
     firsts = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD >> np.uint64(65 - stride.bit_length())
     thinned: Vector = rows.reshape(-1, k, stride)[np.arange(len(rows)), :, firsts]
     return thinned
+
+
+@kernel
+def _add_blocks(
+    loose: Vector, loose_offsets: Vector,
+    blocks: Vector, levels: Vector, order: Vector, offsets: Vector,
+) -> tuple[Vector, Vector]:  # fmt: skip
+    """Binary addition: two blocks of a level become one of the next. The blocks are used up."""
+    k = blocks.shape[1]
+    ends, items = np.zeros(len(offsets), np.int64), np.empty(len(loose) + blocks.size)
+    held, merged = np.full(_MAX_LEVELS, -1), np.empty(2 * k)
+    for group in range(len(offsets) - 1):
+        height = 0
+        for block in order[offsets[group] : offsets[group + 1]]:
+            level = levels[block]
+            while held[level] >= 0:
+                _merge_and_halve(blocks[held[level]], blocks[block], merged, block + level)
+                held[level], level = -1, level + 1
+            held[level], height = block, max(height, level + 1)
+        end = ends[group]
+        for at in range(loose_offsets[group], loose_offsets[group + 1]):
+            items[end], end = loose[at], end + 1
+        for level in range(height):
+            for at in range(k if held[level] >= 0 else 0):
+                items[end], end = blocks[held[level], at], end + 1
+            held[level] = -1
+        ends[group + 1] = end
+    return ends, items[: ends[-1]].copy()
+
+
+@inline_kernel
+def _merge_and_halve(other: Vector, block: Vector, merged: Vector, salt: int) -> None:
+    """Every other item of the two goes to `block`. Which half is by hash, so reruns agree."""
+    k, mine, theirs = len(block), 0, 0
+    for at in range(2 * k):
+        first, second = block[min(mine, k - 1)], other[min(theirs, k - 1)]
+        is_mine = (theirs == k) | ((mine < k) & (first <= second))
+        merged[at] = first if is_mine else second
+        mine, theirs = mine + is_mine, theirs + (not is_mine)
+    mixed = (load_word(merged, 8 * k) + np.uint64(salt)) * _SPREAD
+    half = np.int64((mixed ^ mixed >> np.uint64(32)) * _SPREAD >> np.uint64(63))
+    for at in range(k):
+        block[at] = merged[2 * at + half]

@@ -104,7 +104,7 @@ def time_extract(time: pa.Array, unit: str, zone: str) -> pa.Array:
     elif unit in _OF_CLOCK:
         parts = fields.on_clock(zone_named(zone).to_local(values), *_OF_CLOCK[unit])
     else:
-        parts = civil.by_day(_OF_DATE[unit], zone_named(zone).to_local(values) // DAY)
+        parts = fields.of_dates(_OF_DATE[unit], zone_named(zone).to_local(values))
     return columns.from_numbers(parts, BIGINT.arrow, valid)
 
 

@@ -15,10 +15,10 @@ from msq.plan.rules.filters import push_filters, sink
 from msq.plan.rules.group_keys import drop_derived_keys
 from msq.plan.rules.join_order import reorder_joins
 from msq.plan.rules.limits import push_limits
+from msq.plan.rules.logged_bounds import read_logged_bounds
 from msq.plan.rules.predicates import terms_of
 from msq.plan.rules.sharing import distinct_nodes, inline_single_uses
 from msq.plan.rules.subcolumns import read_subcolumns
-from msq.plan.rules.time_boundary import read_time_boundary
 from msq.session import Session
 
 
@@ -39,7 +39,7 @@ def optimize(plan: Plan, session: Session) -> Plan:
         # Pruning first clears unused joins and computed columns out of the way.
         plan = reorder_joins(prune_columns(plan), session)
     plan = prune_columns(plan)
-    if Aggregate in kinds and (bounded := read_time_boundary(plan)) is not plan:
+    if Aggregate in kinds and (bounded := read_logged_bounds(plan)) is not plan:
         plan = prune_columns(bounded)
     if Join in kinds and Aggregate in kinds:
         plan = group_before_joins(plan, session)

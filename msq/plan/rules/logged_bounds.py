@@ -1,4 +1,4 @@
-"""A whole table's first and last time, which its log holds exactly."""
+"""A whole table's least and greatest times and numbers, which its log holds exactly."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ from msq.plan.expr import TRUE, AggregateCall, Expr, Literal, Named
 from msq.plan.nodes import Aggregate, Plan, Project, Scan, Values
 from msq.plan.rules.sharing import transform_up
 from segments.batch import Batch
+from segments.metadata import StoredColumn
 from segments.snapshot import Snapshot
-from segments.types import TIME_COLUMN, TIMESTAMP
+from segments.types import BIGINT, DATE, TIMESTAMP
+
+_EXACTLY_BOUNDED = (BIGINT, DATE, TIMESTAMP)
 
 
-def read_time_boundary(plan: Plan) -> Plan:
+def read_logged_bounds(plan: Plan) -> Plan:
     return transform_up(plan, _rule)
 
 
@@ -27,9 +30,12 @@ def _rule(plan: Plan) -> Plan:
 
 
 def _end(call: AggregateCall, scan: Scan, table: Snapshot) -> Expr | None:
-    times = [(read.column,) for read in scan.reads if read.source == TIME_COLUMN]
-    if call.function not in ("MIN", "MAX") or call.args not in times or call.filter != TRUE:
+    if call.function not in ("MIN", "MAX") or call.filter != TRUE:
         return None
-    stats = table.stats(TIME_COLUMN)
+    name = next((read.source for read in scan.reads if (read.column,) == call.args), "")
+    # The statistics of a JSON path are only estimates.
+    if call.type not in _EXACTLY_BOUNDED or type(table.by_name.get(name)) is not StoredColumn:
+        return None
+    stats = table.stats(name)
     end = stats.low if call.function == "MIN" else stats.high
-    return None if end is None else Literal(end, TIMESTAMP)
+    return None if end is None else Literal(end, call.type)

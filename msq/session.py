@@ -18,7 +18,7 @@ from segments.types import SqlType
 
 if TYPE_CHECKING:
     from ingest.external import External
-    from segments.warehouse import Warehouse
+    from segments.table.warehouse import Warehouse
 
 T = TypeVar("T")
 

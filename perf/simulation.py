@@ -37,7 +37,7 @@ from msq.settings import Settings
 from msq.sql.script import split_script
 from segments.batch import Batch
 from segments.metadata import ColumnStats, SegmentFile
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 CORES_PER_NODE, BUDGET = 8, 2 << 30
 COLUMNS, ROW_BYTES, STORED_ROW_BYTES = 16, 128, 30

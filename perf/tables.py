@@ -10,9 +10,9 @@ from harness import msq_in, msq_rows, options, parquet, scratch, show, timed, tp
 import msq
 from segments.conditions import AllOf, Range, Within
 from segments.metadata import ColumnStats, Definition, Entry, Layout, SegmentFile, StoredColumn
-from segments.transaction import Change, Request, Transaction
+from segments.table.transaction import Change, Request, Transaction
+from segments.table.warehouse import Warehouse
 from segments.types import BIGINT, DOUBLE, TIMESTAMP, VARCHAR
-from segments.warehouse import Warehouse
 
 HOUR = 3_600_000_000
 SEGMENTS_PER_COMMIT = 5
@@ -23,7 +23,7 @@ COLUMNS = (
 LAYOUT = Layout("PT1H", "UTC", (1, 2), (1, 2, 0), 5_000_000)
 OPENING = """
 import sys, time
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 started = time.perf_counter()
 Warehouse(sys.argv[1]).snapshot("log").segment_count
 print(time.perf_counter() - started)

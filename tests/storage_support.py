@@ -20,7 +20,7 @@ from msq.environment import Environment
 from msq.settings import Settings
 from msq.sql.script import split_script
 from segments.store import Store
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 EVENTS = """INSERT INTO t
     SELECT MILLIS_TO_TIMESTAMP(n * 3600000) AS __time, n AS id, n % 4 AS k, 1 AS v

@@ -39,7 +39,7 @@ from msq.settings import Settings
 from msq.sql.parse import parse, setting_of
 from msq.sql.script import StatementText, split_script
 from segments.errors import Error
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 # Rows times columns. Starting Ray takes seconds, which a smaller statement would not win back.
 _MAX_VALUES_IN_PROCESS = 500_000_000

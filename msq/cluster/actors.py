@@ -28,7 +28,7 @@ from msq.plan.runs import Run
 from msq.report import StageReport
 from segments.batch import Batch
 from segments.errors import Error
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 YOUNG_OBJECTS = 50_000  # Between collections. A controller makes many, and they hold no rows.
 _START_SECONDS = 30

@@ -36,9 +36,9 @@ from msq.statements import execute, planned_write, record_rejects
 from segments.batch import Batch
 from segments.columns import from_values
 from segments.errors import Error
+from segments.table.warehouse import Warehouse
 from segments.types import VARCHAR, SqlType
 from segments.waiting import stopped_when
-from segments.warehouse import Warehouse
 
 _MAX_NEW_TRIES = 4
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from msq.cluster.controller import Controller, Reply, Request
 from msq.cluster.pool import Results, ThreadPool
 from msq.report import StageReport
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 MAX_STATEMENTS_AT_ONCE = 32
 

@@ -17,8 +17,8 @@ from segments import columns
 from segments.errors import suggestion
 from segments.keys import KeyIndex
 from segments.segment.reader import Segment
+from segments.table.warehouse import LOOKUP_KEY, LOOKUP_VALUE, LOOKUPS, Warehouse
 from segments.types import BIGINT, VARCHAR
-from segments.warehouse import LOOKUP_KEY, LOOKUP_VALUE, LOOKUPS, Warehouse
 
 if TYPE_CHECKING:
     from msq.session import Session

@@ -33,7 +33,7 @@ from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch, LazyColumns
 from segments.code_sort import CodeSort
 from segments.keys import hash_rows
-from segments.segment_list import KEY_TYPES
+from segments.table.facts import KEY_TYPES
 
 _GATHERED_RUN_ROWS = BATCH_ROWS * 3 // 4  # A batch of about the usual size needs no copying.
 _SORTED_RUN_ROWS = BATCH_ROWS * 5  # Every partition pays for its slice of every run.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,12 +23,13 @@ from segments.errors import Error
 from segments.json.splitting import encode_column
 from segments.kernel import Vector
 from segments.metadata import SegmentFile, StoredColumn
+from segments.segment.encoder import Bytes
 from segments.segment.spans import Spans
 from segments.segment.writer import EncodedColumn, SegmentWriter
-from segments.segment_list import KEY_TYPES
 from segments.sorting import sort_order
 from segments.store import Store, Writer
-from segments.transaction import new_segments
+from segments.table.facts import KEY_TYPES
+from segments.table.transaction import new_segments
 from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, Value
 from segments.waiting import Threads, map_on
 
@@ -145,13 +145,13 @@ def _created(store: Store, paths: Sequence[str]) -> Iterator[Sequence[Writer]]:
         with new_segments(store, paths) as files:
             yield files
         return
-    contents = {path: io.BytesIO() for path in paths}
-    yield [content.write for content in contents.values()]
+    contents: dict[str, list[Bytes]] = {path: [] for path in paths}
+    yield [pieces.append for pieces in contents.values()]
 
     def create(some: Sequence[str]) -> None:
         with new_segments(store, some) as files:
             for path, write in zip(some, files, strict=True):
-                write(contents.pop(path).getbuffer())
+                write(b"".join(contents.pop(path)))
 
     # One thread writes while the other waits for the store.
     starts = range(0, len(paths), _FILES_AT_ONCE)

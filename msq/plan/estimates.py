@@ -37,7 +37,7 @@ from msq.plan.selectivity import (
     spread_of,
 )
 from segments.conditions import Range
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 from segments.types import BIGINT, BOOLEAN, DATE, SqlType, Value
 
 _FIXED_BYTES = {"BOOLEAN": 1, "FLOAT": 4, "DATE": 4, "BIGINT": 8, "DOUBLE": 8, "TIMESTAMP": 8}

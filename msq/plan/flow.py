@@ -13,7 +13,7 @@ from msq.plan.partitions import split_runs
 from msq.plan.physical import Pipeline, RunInput, Step
 from msq.plan.runs import StageOutput
 from segments.batch import Batch
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 
 _Node = TypeVar("_Node", bound=Plan)
 

@@ -22,7 +22,7 @@ from msq.plan.rules import push_filter
 from msq.plan.rules.columns import prune_columns
 from msq.plan.sinks import TaskSink
 from msq.plan.stages import Stages
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 from segments.types import BIGINT, BOOLEAN, JSON, VARCHAR
 
 _MAX_WANTED = 1000

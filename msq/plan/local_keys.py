@@ -20,8 +20,8 @@ from msq.plan.nodes import Filter, Project, Read, Unnest
 from msq.plan.physical import HashJoin, PartialAggregate, Pipeline, SegmentInput, SegmentRows, Step
 from segments import columns as cols
 from segments.conditions import AllOf
-from segments.segment_list import PATH
-from segments.snapshot import Snapshot
+from segments.table.facts import PATH
+from segments.table.snapshot import Snapshot
 from segments.types import BIGINT, BOOLEAN, DATE, TIMESTAMP, VARCHAR
 
 _CUT_TYPES = (BIGINT, DATE, TIMESTAMP, VARCHAR)

@@ -14,7 +14,7 @@ from segments.batch import Batch
 
 if TYPE_CHECKING:
     from ingest.external import External
-    from segments.snapshot import Snapshot
+    from segments.table.snapshot import Snapshot
 
 Fields: TypeAlias = tuple[Column, ...]
 

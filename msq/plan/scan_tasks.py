@@ -30,7 +30,7 @@ from msq.settings import Settings
 from segments.conditions import ALWAYS, AllOf, Condition, Range, Within
 from segments.metadata import SegmentOutline
 from segments.packing import BLOCK_ROWS
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 
 _FEW_BLOCKS = 32  # Reading so many takes about as long as starting another task.
 _FILE_TASK_BYTES = 16 << 20  # Parsing is dear, so even a small file is worth sharing out.

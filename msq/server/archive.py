@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from msq.report import Report
 from msq.server.records import Failure, Page, Record, now_ms
 from segments.errors import Error
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 T = TypeVar("T")
 

@@ -19,7 +19,7 @@ from msq.server.archive import Archive
 from msq.server.statements import Statements
 from msq.server.submission import Submission, submission_of
 from segments.errors import Error
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from ingest.chunks import format_instant
 from msq.server.archive import Archive
 from msq.server.records import Record
+from segments.table.warehouse import Warehouse
 from segments.types import Value
-from segments.warehouse import Warehouse
 
 
 def task_rows(warehouse: Warehouse) -> Iterator[dict[str, Value]]:

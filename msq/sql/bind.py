@@ -20,9 +20,9 @@ from msq.sql.trees import QUERIES
 from segments import columns
 from segments.batch import Batch
 from segments.errors import Error
-from segments.log import TableLog
+from segments.table.log import TableLog
+from segments.table.warehouse import LOOKUPS, Warehouse
 from segments.types import MULTI_VALUE, VARCHAR
-from segments.warehouse import LOOKUPS, Warehouse
 
 MAX_PLAN_DEPTH = 250
 

@@ -16,7 +16,7 @@ from msq.sql.relations import Context, Field, Relation, scan_of
 from msq.sql.scope import Scope
 from msq.sql.trees import Node, bare_name
 from segments.errors import suggestion
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 
 
 def check_column(snapshot: Snapshot, name: str, place: Place) -> str:

@@ -16,7 +16,7 @@ from msq.session import Session
 from msq.sql.mistakes import Mistake, Place
 from msq.sql.trees import Node, allow, name_of
 from segments.batch import Batch
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ingest.external import External

@@ -11,8 +11,8 @@ from msq.plan.nodes import Plan, Scan
 
 if TYPE_CHECKING:
     from ingest.chunks import Grain
-    from segments.log import TableLog
-    from segments.snapshot import Snapshot
+    from segments.table.log import TableLog
+    from segments.table.snapshot import Snapshot
 
 # Half-open ranges of microseconds, in order, none empty and none touching another.
 TimeRanges: TypeAlias = tuple[tuple[int, int], ...]

@@ -22,7 +22,7 @@ from segments.types import TIMESTAMP, SqlType
 
 if TYPE_CHECKING:
     from msq.session import Session
-    from segments.snapshot import Snapshot
+    from segments.table.snapshot import Snapshot
 
 
 def bind_table(node: Node, context: Context) -> Relation:

@@ -38,11 +38,12 @@ def parse_tree(cursor: Cursor) -> Node:
     if not hasattr(_local, "parser"):
         # Drill, like Druid, has Calcite's precedence: `a < b IS NULL` tests the comparison.
         _local.parser = DrillParser(dialect=DIALECT)
+    parser: DrillParser = _local.parser
     # sqlglot reports only the line and column of the token at fault: let the line be its index.
     for index, token in enumerate(tokens):
         token.line = index
     try:
-        [tree] = _local.parser.parse(tokens, "")
+        [tree] = parser.parse(tokens, "")
     except ParseError as error:
         raise _syntax_mistake(tokens, error.errors[0]["line"] if error.errors else 0) from None
     if tree is None:

@@ -14,9 +14,9 @@ from msq.statements import compact, delete, load, lookups, maintain, merge
 from msq.statements.outcome import Outcome, committed
 from msq.statements.rejects import record_rejects, rows_rejected_by
 from segments.errors import Error
-from segments.log import TableLog
-from segments.log_format import Commit
-from segments.transaction import AlreadyCommitted, AlreadyExecuted, delete_leftovers
+from segments.table.log import TableLog
+from segments.table.log_format import Commit
+from segments.table.transaction import AlreadyCommitted, AlreadyExecuted, delete_leftovers
 
 __all__ = ["Outcome", "execute", "planned_write", "record_rejects"]
 

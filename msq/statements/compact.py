@@ -20,8 +20,8 @@ from msq.statements.outcome import Outcome
 from msq.statements.rewrite import TableRows, key_order
 from msq.statements.write import Write, narrowed, sort_keys_for, usual_layout
 from segments.metadata import FIRST_SUBCOLUMN_ID, Entry, Layout, StoredColumn
-from segments.snapshot import Snapshot
-from segments.transaction import SEGMENT_NAME
+from segments.table.snapshot import Snapshot
+from segments.table.transaction import SEGMENT_NAME
 
 
 def compact(statement: Compact, session: Session, runner: Runner) -> Outcome:

@@ -23,8 +23,8 @@ from segments import schema
 from segments.conditions import NEVER, AnyOf, Condition
 from segments.errors import Error, counted
 from segments.metadata import Definition, Entry, SegmentFile, StoredColumn
-from segments.snapshot import Snapshot
-from segments.transaction import Change, Request, Transaction, conflict
+from segments.table.snapshot import Snapshot
+from segments.table.transaction import Change, Request, Transaction, conflict
 
 
 def begin(operation: str, statement: sql.Change, base: Snapshot, session: Session) -> Transaction:

@@ -26,7 +26,7 @@ from msq.statements.export_formats import FileWriter
 from msq.statements.outcome import Outcome
 from segments.batch import Batch
 from segments.errors import Error, counted
-from segments.transaction import statement_mark
+from segments.table.transaction import statement_mark
 
 _MANIFEST_FOLDER = "_symlink_format_manifest"
 _ROWS_PER_FILE = 5_000_000

@@ -8,9 +8,9 @@ from msq.functions import functions
 from msq.functions.aggregates.registry import aggregates
 from msq.functions.windows import window_functions
 from msq.statements.system import Row, SystemTable, Types, system_tables, typed
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
+from segments.table.warehouse import Warehouse
 from segments.types import BIGINT, DOUBLE, FLOAT, TIMESTAMP, SqlType
-from segments.warehouse import Warehouse
 
 _CATALOG = "druid"
 _SCHEMAS = ("druid", "INFORMATION_SCHEMA", "lookup", "sys")

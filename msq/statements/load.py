@@ -18,7 +18,7 @@ from segments import schema
 from segments.conditions import ALWAYS, Condition, Range, Within
 from segments.errors import Error, counted
 from segments.metadata import Definition, Layout
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 from segments.types import TIME_COLUMN, TIMESTAMP
 
 

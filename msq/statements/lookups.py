@@ -19,12 +19,12 @@ from msq.statements.write import Write, unpartitioned
 from segments import columns
 from segments.conditions import ALWAYS
 from segments.errors import Error, suggestion
-from segments.log import TableLog
 from segments.metadata import Definition
-from segments.transaction import VACUUM, Request, check_not_executed
+from segments.table.log import TableLog
+from segments.table.transaction import VACUUM, Request, check_not_executed
+from segments.table.vacuum import DEFAULT_HOURS, vacuum
+from segments.table.warehouse import LOOKUP_KEY, LOOKUP_VALUE, LOOKUPS
 from segments.types import BIGINT
-from segments.vacuum import DEFAULT_HOURS, vacuum
-from segments.warehouse import LOOKUP_KEY, LOOKUP_VALUE, LOOKUPS
 
 
 def create(statement: CreateLookup, session: Session, runner: Runner) -> Outcome:

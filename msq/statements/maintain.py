@@ -16,12 +16,9 @@ from msq.statements.outcome import Outcome
 from msq.statements.rejects import free_rejects
 from msq.statements.rewrite import pseudo_column
 from segments import columns, schema
-from segments import vacuum as vacuuming
 from segments.batch import Batch
-from segments.check import check_log, check_segment, earlier_entries
 from segments.conditions import ALWAYS
 from segments.errors import Error, counted
-from segments.log import TableLog
 from segments.metadata import (
     SEGMENT_PATH,
     SEGMENT_ROW,
@@ -30,10 +27,13 @@ from segments.metadata import (
     SegmentFile,
     StoredColumn,
 )
-from segments.snapshot import Snapshot
 from segments.store import Store
-from segments.transaction import VACUUM, AlreadyCommitted, Change, Request, check_not_executed
-from segments.warehouse import retained
+from segments.table import vacuum as vacuuming
+from segments.table.check import check_log, check_segment, earlier_entries
+from segments.table.log import TableLog
+from segments.table.snapshot import Snapshot
+from segments.table.transaction import VACUUM, AlreadyCommitted, Change, Request, check_not_executed
+from segments.table.warehouse import retained
 
 
 def restore(statement: sql.Restore, session: Session) -> Outcome:

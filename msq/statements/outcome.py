@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from segments.log_format import Summary
+from segments.table.log_format import Summary
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,14 +11,15 @@ import pyarrow as pa
 
 from ingest import bad_rows
 from msq.session import Runner, Session
-from segments import columns, leases, log_format
+from segments import columns
 from segments.batch import Batch
 from segments.errors import Error
-from segments.log_format import Summary
 from segments.store import Store
-from segments.transaction import Transaction, statement_mark
-from segments.vacuum import DEFAULT_HOURS, retention_start
-from segments.warehouse import TABLES, Warehouse
+from segments.table import leases, log_format
+from segments.table.log_format import Summary
+from segments.table.transaction import Transaction, statement_mark
+from segments.table.vacuum import DEFAULT_HOURS, retention_start
+from segments.table.warehouse import TABLES, Warehouse
 
 _FOLDER = "rejects"
 _FILE_NAME = re.compile(r"([0-9]{20})-[0-9a-f]{32}\.rejects")

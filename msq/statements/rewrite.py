@@ -36,8 +36,8 @@ from msq.statements.widening import widened
 from msq.statements.write import Write, storable, unpartitioned
 from segments import columns, schema
 from segments.metadata import PSEUDO_COLUMNS, SEGMENT_PATH, Definition, Entry, Layout, StoredColumn
-from segments.segment_list import START
-from segments.snapshot import Snapshot
+from segments.table.facts import START
+from segments.table.snapshot import Snapshot
 from segments.types import BIGINT, DATE, FLOAT, TIMESTAMP, VARCHAR, SqlType, Value
 
 _MAX_ROUNDS = 16

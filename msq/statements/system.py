@@ -18,9 +18,9 @@ from msq.statements.write import grain_of
 from segments import columns
 from segments.batch import Batch
 from segments.metadata import Entry
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
+from segments.table.warehouse import Warehouse
 from segments.types import BIGINT, BOOLEAN, TIME_COLUMN, TIMESTAMP, VARCHAR, SqlType, Value
-from segments.warehouse import Warehouse
 
 Types: TypeAlias = Mapping[str, SqlType]
 Row: TypeAlias = Mapping[str, Value]

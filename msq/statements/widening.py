@@ -11,7 +11,7 @@ from msq.plan.expr import Expr, Literal
 from msq.plan.nodes import Aggregate, Read, Scan
 from msq.session import Runner, Session
 from segments.metadata import ColumnStats, Definition, Entry, StoredColumn
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 from segments.types import BIGINT, DOUBLE, VARCHAR, SqlType, array_of
 
 _INTEGERS_OF = {DOUBLE: BIGINT, array_of(DOUBLE): array_of(BIGINT)}

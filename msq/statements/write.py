@@ -22,7 +22,7 @@ from msq.sql.statements import TimeRanges
 from msq.statements.widening import widened
 from segments.errors import Error, suggestion
 from segments.metadata import Layout, StoredColumn
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 from segments.types import (
     BOOLEAN,
     DATE,

@@ -17,8 +17,8 @@ import xxhash
 from segments.conditions import Zones
 from segments.json.paths import Path, format_path
 from segments.metadata import FIRST_SUBCOLUMN_ID, ColumnStats, StoredColumn
-from segments.segment_list import ColumnFacts, Fact
-from segments.snapshot import Snapshot
+from segments.table.facts import ColumnFacts, Fact
+from segments.table.snapshot import Snapshot
 from segments.types import BIGINT, BOOLEAN, DOUBLE, NULL, VARCHAR, SqlType
 
 SUBCOLUMN_TYPES = (VARCHAR, BIGINT, DOUBLE)

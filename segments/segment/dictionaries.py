@@ -21,7 +21,8 @@ from segments.text_order import text_ranks
 
 _MAX_DISTINCT_SHARE = 0.75
 _RARE_SHARE = 16  # Reading all codes is as fast as a bitmap for a value in over 1 row of 16.
-_MIN_ROWS_PER_BITMAP = 64
+# Packed codes are tested so quickly that smaller bitmaps are not worth making. Lists are not.
+_MIN_ROWS_PER_BITMAP, _MIN_ELEMENTS_PER_BITMAP = 1024, 64
 _MAX_RUN_SPREAD = 64  # Rows that lie further apart are not worth searching for runs.
 
 
@@ -111,7 +112,7 @@ def bitmaps(
 ) -> pa.Array | None:
     """The serialised rows of each rare value of one segment; None where an index would not pay."""
     count = len(uses)
-    if len(codes) < count * _MIN_ROWS_PER_BITMAP:
+    if len(codes) < count * (_MIN_ROWS_PER_BITMAP if owners is None else _MIN_ELEMENTS_PER_BITMAP):
         return None
     counts = uses if valid is None else uses - np.bincount(codes[~valid], minlength=count)
     # Multi-value strings have no zone maps and are dear to decode, so every value pays.

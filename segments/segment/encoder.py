@@ -25,6 +25,7 @@ from segments.types import SqlType
 
 _MAX_DECIMALS = 12
 _FRAME_BYTES = 24
+_encode = msgspec.msgpack.Encoder().encode
 
 Bytes: TypeAlias = bytes | memoryview
 Unplaced: TypeAlias = list[tuple[fmt.Extent, Bytes]]  # Extents that have no offset yet.
@@ -49,11 +50,11 @@ class Output:
             force_setattr(extent, "offset", self.size)
             self._write(data)
             self.size += extent.size
-        self._footer.columns[column_id] = msgspec.Raw(msgspec.msgpack.encode(stored))
+        self._footer.columns[column_id] = msgspec.Raw(_encode(stored))
 
     def finish(self) -> int:
         """Gives the checksum of the footer, which holds those of all else."""
-        footer = msgspec.msgpack.encode(self._footer)
+        footer = _encode(self._footer)
         checksum = xxh3_64_intdigest(footer)
         self._write(footer + fmt.TRAILER.pack(len(footer), checksum, fmt.FORMAT_VERSION, fmt.MAGIC))
         self.size += len(footer) + fmt.TRAILER.size

@@ -284,7 +284,7 @@ def test_a_controller_that_is_killed_for_good_is_replaced_and_keeps_no_cpu(db):
 @pytest.mark.parametrize("has_committed", [False, True])
 def test_a_controller_that_dies_at_its_commit_commits_once(db, s3, expected, has_committed):
     def arm(_):
-        from segments.log import TableLog
+        from segments.table.log import TableLog
 
         append = TableLog.append
 

@@ -11,7 +11,7 @@ from unittest import mock
 import pyarrow as pa
 
 import msq
-from segments.log import TableLog
+from segments.table.log import TableLog
 
 EVERY_TYPE = """
     SELECT TIMESTAMP '2030-01-01 00:00:00.000001' + n * INTERVAL '5' HOUR AS __time,

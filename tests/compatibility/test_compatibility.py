@@ -11,7 +11,7 @@ from support import rows, value
 import msq
 from segments.segment import format as fmt
 from segments.segment.reader import Segment
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 TABLES = ["changed", "every_type", "indexed", "parsed", "rolled_up"]

@@ -10,7 +10,7 @@ from msq.settings import Settings
 from msq.sql.bind import bind
 from msq.sql.parse import parse
 from msq.sql.script import split_script
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 
 def bound(folder, sql, **context):

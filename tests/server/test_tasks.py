@@ -12,7 +12,7 @@ from support import rows
 import msq
 from msq.server import archive
 from msq.server.records import Page, Record, now_ms
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 STATEMENTS = "/druid/v2/sql/statements"
 TIMES = "SELECT MILLIS_TO_TIMESTAMP(i) AS t, ARRAY[i] AS a FROM RANGE(5) t(i) ORDER BY i"

@@ -16,7 +16,7 @@ from msq.sql.parse import parse, setting_of
 from msq.sql.script import StatementText, split_script
 from msq.sql.statements import Rollup
 from segments.errors import Error
-from segments.warehouse import Warehouse
+from segments.table.warehouse import Warehouse
 
 DAY = 86_400_000_000
 ROWS = "FROM (VALUES (MILLIS_TO_TIMESTAMP(0), 'a', 1)) AS v (__time, k, n)"

@@ -14,9 +14,9 @@ from support import rows, value
 
 import msq
 from ingest.destinations import Folder, Prefix
-from segments.log import TableLog
 from segments.store import Store
-from segments.transaction import new_segments
+from segments.table.log import TableLog
+from segments.table.transaction import new_segments
 
 UPDATE = "UPDATE t SET v = v + 1 WHERE k = 1 AND id < 24"
 BAD_ROW = """TABLE(EXTERN('{"type":"inline","data":"1\\nx"}', '{"type":"csv","columns":["id"]}'))

@@ -7,9 +7,9 @@ import pytest
 from support import fails, rows, value
 
 import msq
-from segments import leases
 from segments.folder_store import FolderStore
 from segments.store import OutcomeUnknown
+from segments.table import leases
 
 DAY_ONE = "__time >= TIMESTAMP '1970-01-01' AND __time < TIMESTAMP '1970-01-02'"
 ONE_HOUR = "__time >= TIMESTAMP '1970-01-01 05:00:00' AND __time < TIMESTAMP '1970-01-01 06:00:00'"

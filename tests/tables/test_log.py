@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from support import fails, rows, value
 
 import msq
-from segments import leases, log_format
+from segments.table import leases, log_format
 
 pytestmark = pytest.mark.usefixtures("events")
 
@@ -147,7 +147,7 @@ def test_vacuum_frees_versions_past_the_retention_and_no_foreign_file(db, folder
 
 KILLED_AT_THE_COMMIT = """
 import os, signal, sys, msq
-from segments.log import TableLog
+from segments.table.log import TableLog
 TableLog.append = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 msq.connect(sys.argv[1], ray="off").sql("UPDATE t SET v = 2")
 """

@@ -3,10 +3,10 @@
 import base64
 
 from segments import schema
-from segments.log_format import Commit, Fence, Summary, decode_commit
 from segments.metadata import ColumnStats, Definition, Entry, Layout, SegmentFile, StoredColumn
+from segments.table.log_format import Commit, Fence, Summary, decode_commit
+from segments.table.warehouse import Warehouse
 from segments.types import MULTI_VALUE, VARCHAR
-from segments.warehouse import Warehouse
 
 COMMIT = """
 TVNRTE9HAQA7fp5woMaX8IWnc3VtbWFyeYyldGFibGWhdKd2ZXJzaW9uAaR0aW1lB6Z3cml0ZXKhd6lvcGVyYXRpb26mSU5T

@@ -9,9 +9,9 @@ from support import AWKWARD_VALUES
 
 from segments.conditions import AllOf, AnyOf, Range, Within
 from segments.metadata import ColumnStats, Definition, Entry, Layout, SegmentFile, StoredColumn
-from segments.transaction import Change, Request, Transaction
+from segments.table.transaction import Change, Request, Transaction
+from segments.table.warehouse import Warehouse
 from segments.types import BIGINT, BOOLEAN, DATE, DOUBLE, FLOAT, TIMESTAMP, VARCHAR
-from segments.warehouse import Warehouse
 
 LAYOUT = Layout(None, "UTC", (), (), 1000)
 LONG_TEXTS = ["x" * 300 + "a", "x" * 127 + "\U0010ffff" * 9, "\U0010ffff" * 200, "\ud7ff" * 200]
@@ -79,8 +79,8 @@ def random_condition(rng, columns, depth=2):
 @pytest.mark.parametrize("seed", range(30))
 def test_no_segment_with_a_matching_row_is_pruned(tmp_path, monkeypatch, seed):
     if seed % 2:  # As in a large table.
-        monkeypatch.setattr("segments.snapshot._MANY_SEGMENTS", 40)
-        monkeypatch.setattr("segments.snapshot._FEW_SEGMENTS", 40)
+        monkeypatch.setattr("segments.table.snapshot._MANY_SEGMENTS", 40)
+        monkeypatch.setattr("segments.table.snapshot._FEW_SEGMENTS", 40)
     rng = random.Random(seed)
     kinds = rng.choices(
         [BIGINT, DOUBLE, DOUBLE, FLOAT, VARCHAR, VARCHAR, TIMESTAMP, DATE, BOOLEAN], k=4

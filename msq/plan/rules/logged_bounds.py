@@ -7,7 +7,7 @@ from msq.plan.nodes import Aggregate, Plan, Project, Scan, Values
 from msq.plan.rules.sharing import transform_up
 from segments.batch import Batch
 from segments.metadata import StoredColumn
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 from segments.types import BIGINT, DATE, TIMESTAMP
 
 _EXACTLY_BOUNDED = (BIGINT, DATE, TIMESTAMP)

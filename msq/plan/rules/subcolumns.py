@@ -15,7 +15,7 @@ from msq.plan.rules.sharing import distinct_nodes, transform_up
 from msq.session import Session
 from segments.json.paths import Path, format_path, parse_path
 from segments.json.subcolumns import SUBCOLUMN_TYPES, SplitSnapshot, SubColumn
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 from segments.types import JSON, SqlType
 
 _Access: TypeAlias = tuple[Path, SqlType]

@@ -13,7 +13,7 @@ from msq.server.records import Record
 from msq.statements.write import grain_of
 from segments import columns
 from segments.metadata import StoredColumn
-from segments.snapshot import Snapshot
+from segments.table.snapshot import Snapshot
 from segments.types import Value, order_key
 
 _KEY_PART_WIDTH = 60

@@ -15,14 +15,14 @@ from types import TracebackType
 
 from msgspec.structs import replace
 
-from segments import leases
 from segments.conditions import NEVER, Condition
 from segments.errors import Error
-from segments.log import TableLog
-from segments.log_format import Commit, Fence, Summary
 from segments.metadata import Definition, Entry, SegmentFile
-from segments.snapshot import Snapshot
 from segments.store import OutcomeUnknown, Store, Writer
+from segments.table import leases
+from segments.table.log import TableLog
+from segments.table.log_format import Commit, Fence, Summary
+from segments.table.snapshot import Snapshot
 
 # A writer, then the number of its write, then the task's own part.
 SEGMENT_NAME = re.compile(r"(?P<write>(?P<writer>[0-9a-f]{32})-[0-9]+)-[0-9_-]+\.seg")

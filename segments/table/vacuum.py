@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 
-from segments import leases
 from segments.errors import Error
-from segments.log import TableLog
-from segments.log_format import Fence
 from segments.segment.format import MAGIC
-from segments.snapshot import Snapshot
 from segments.store import DRAFT_SUFFIX, Store
-from segments.transaction import (
+from segments.table import leases
+from segments.table.log import TableLog
+from segments.table.log_format import Fence
+from segments.table.snapshot import Snapshot
+from segments.table.transaction import (
     SEGMENT_NAME,
     VACUUM,
     AlreadyExecuted,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import TypeAlias, TypeVar
+from functools import cached_property
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -13,130 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from segments import columns
-from segments.errors import Error
 from segments.kernel import Vector
-from segments.log_format import damaged, decoding
-from segments.metadata import Entry, SegmentFile, SegmentOutline, StoredColumn
+from segments.metadata import Entry, SegmentOutline, StoredColumn
 from segments.soundness import check_entry, check_outline, require
+from segments.table.facts import PATH, Fact, Files, facts_of
+from segments.table.log_format import damaged, decoding
 from segments.types import (
-    BIGINT,
-    BOOLEAN,
-    DATE,
-    DOUBLE,
-    FLOAT,
-    MULTI_VALUE,
-    TIMESTAMP,
     VARCHAR,
-    SqlType,
-    Value,
 )
 
 _ENTRY = "entry"
 _Decoded = TypeVar("_Decoded", bound="Entry | _OutlinedEntry")
-_Reading: TypeAlias = Callable[[Sequence[SegmentFile]], Sequence[Value]]
-KEY_TYPES = frozenset({BOOLEAN, BIGINT, FLOAT, DOUBLE, VARCHAR, TIMESTAMP, DATE})
-
-
-@dataclass(frozen=True, slots=True)
-class Fact:
-    """One value of each segment. A checkpoint stores it under its name, which fixes its meaning."""
-
-    name: str
-    type: SqlType
-    of: _Reading
-    may_be_unknown: bool = False
-
-    def column(self, entries: Iterable[Entry]) -> pa.Array:
-        values = self.of([entry.file for entry in entries])
-        try:
-            return columns.from_values(values, self.type)
-        except (pa.ArrowException, OverflowError) as fault:
-            message = f'The table\'s log has a wrong "{self.name}". Restore it from a backup.'
-            raise Error("CorruptTable", message) from fault
-
-
-def _shared_key_columns(file: SegmentFile) -> int:
-    pairs = enumerate(zip(file.first_key, file.last_key, strict=True))
-    # NaN differs from itself in Python, but not in a key.
-    differing = (at for at, (a, b) in pairs if a != b and (a == a or b == b))
-    return next(differing, len(file.first_key))
-
-
-PATH = Fact("path", VARCHAR, lambda files: [file.path for file in files])
-ROWS = Fact("rows", BIGINT, lambda files: [file.rows for file in files])
-START = Fact("start", BIGINT, lambda files: [file.start for file in files])
-SHARED_KEY_COLUMNS = Fact(
-    "shared_key_columns", BIGINT, lambda files: [*map(_shared_key_columns, files)]
-)
-
-
-@dataclass(frozen=True, slots=True)
-class ColumnFacts:
-    """Statistics of one column, as values of the type that it now has."""
-
-    low: Fact
-    high: Fact
-    nulls: Fact
-    distinct: Fact
-    key_position: Fact
-    first_key: Fact
-    last_key: Fact
-
-    @staticmethod
-    @lru_cache(maxsize=4096)
-    def of(column: StoredColumn) -> ColumnFacts:
-        id, kind = column.id, VARCHAR if column.type == MULTI_VALUE else column.type
-        ordered, is_double = kind in KEY_TYPES, kind == DOUBLE
-
-        def bound(files: Sequence[SegmentFile], end: str) -> list[Value]:
-            if not ordered:
-                return [None] * len(files)
-            values = [getattr(file.stats.get(id), end, None) for file in files]
-            # Widening rounds the values and their bounds alike.
-            return [float(v) if isinstance(v, int) else v for v in values] if is_double else values
-
-        def nulls(files: Sequence[SegmentFile]) -> list[Value]:
-            return [getattr(file.stats.get(id), "nulls", file.rows) for file in files]
-
-        def distinct(files: Sequence[SegmentFile]) -> list[Value]:
-            return [getattr(file.stats.get(id), "distinct", 0) for file in files]
-
-        def positions(files: Sequence[SegmentFile]) -> list[int]:
-            # A key range holds in the order of the written type only. Leaving a column out of
-            # the condition's boxes merely makes them wider.
-            return [
-                file.key_columns.index(id)
-                if id in file.key_columns and file.stats[id].type.name == column.type.name
-                else -1
-                for file in files
-            ]
-
-        def key(files: Sequence[SegmentFile], end: str) -> list[Value]:
-            placed = zip(files, positions(files), strict=True)
-            return [None if at < 0 else getattr(file, end)[at] for file, at in placed]
-
-        def fact(name: str, fact_type: SqlType, of: _Reading) -> Fact:
-            may_be_unknown = name not in ("nulls", "key_position")
-            return Fact(f"{name} {id} {column.type.name}", fact_type, of, may_be_unknown)
-
-        held = kind if ordered else BOOLEAN
-        return ColumnFacts(
-            fact("low", held, lambda files: bound(files, "low")),
-            fact("high", held, lambda files: bound(files, "high")),
-            fact("nulls", BIGINT, nulls),
-            fact("distinct", BIGINT, distinct),
-            fact("key_position", BIGINT, positions),
-            fact("first_key", held, lambda files: key(files, "first_key")),
-            fact("last_key", held, lambda files: key(files, "last_key")),
-        )
-
-
-def facts_of(table_columns: Iterable[StoredColumn]) -> Iterator[Fact]:
-    yield from (PATH, ROWS, START, SHARED_KEY_COLUMNS)
-    for column in table_columns:
-        facts = ColumnFacts.of(column)
-        yield from (facts.low, facts.high, facts.nulls, facts.distinct)
-        yield from (facts.key_position, facts.first_key, facts.last_key)
 
 
 class _OutlinedEntry(msgspec.Struct, gc=False):
@@ -177,7 +64,7 @@ class Packed:
 
     def column(self, fact: Fact) -> pa.Array:
         if fact.name not in self._columns:
-            self._columns[fact.name] = fact.column(self._all_entries)
+            self._columns[fact.name] = fact.column(self._files)
         column = self._columns[fact.name]
         with decoding(self._where):
             is_whole = fact.may_be_unknown or not column.null_count
@@ -190,8 +77,8 @@ class Packed:
             raise damaged(self._where, "disagrees with the commits after it")
 
     @cached_property
-    def _all_entries(self) -> list[Entry]:
-        return self.entries(np.arange(self.count), Entry)
+    def _files(self) -> Files:
+        return Files(self.entries(np.arange(self.count), Entry))
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,7 +123,7 @@ class SegmentList:
 
     def column(self, fact: Fact) -> pa.Array:
         if fact.name not in self._columns:
-            recent = fact.column(self._recent)
+            recent = fact.column(self._recent_files)
             whole = self._joined(self.packed.column(fact), recent) if self.packed else recent
             self._columns[fact.name] = whole
         return self._columns[fact.name]
@@ -259,6 +146,10 @@ class SegmentList:
     @cached_property
     def _recent(self) -> list[Entry]:
         return list(self.recent.values())
+
+    @cached_property
+    def _recent_files(self) -> Files:
+        return Files(self._recent)
 
     @cached_property
     def _packed_rows(self) -> Vector:

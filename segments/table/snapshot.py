@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from segments import columns
 from segments.conditions import ALWAYS, Condition, Zones
 from segments.kernel import Vector
-from segments.log_format import damaged
 from segments.metadata import (
     PSEUDO_COLUMNS,
     ColumnStats,
@@ -24,14 +23,10 @@ from segments.metadata import (
     StoredColumn,
 )
 from segments.pruning import KeyPart, columns_tested, might_match, might_match_keys
-from segments.segment_list import (
-    PATH,
-    ROWS,
-    SHARED_KEY_COLUMNS,
-    ColumnFacts,
-    SegmentList,
-)
 from segments.store import Store
+from segments.table.facts import PATH, ROWS, SHARED_KEY_COLUMNS, ColumnFacts
+from segments.table.log_format import damaged
+from segments.table.segment_list import SegmentList
 from segments.types import TIME_COLUMN, TIMESTAMP, Value
 
 _MANY_SEGMENTS = 1000

@@ -8,14 +8,14 @@ import msgspec
 
 from segments import columns
 from segments.errors import Error
-from segments.log import TableLog
-from segments.log_format import damaged
 from segments.metadata import Entry, SegmentFile, StoredColumn
 from segments.segment.reader import Segment
-from segments.segment_list import facts_of
-from segments.snapshot import Snapshot
 from segments.sorting import sort_order
 from segments.store import Store
+from segments.table.facts import facts_of
+from segments.table.log import TableLog
+from segments.table.log_format import damaged
+from segments.table.snapshot import Snapshot
 
 
 def check_log(log: TableLog) -> None:

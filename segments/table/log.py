@@ -8,11 +8,11 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from segments import log_format
-from segments.log_format import Checkpoint, Commit, Summary, damaged
-from segments.segment_list import Packed, SegmentList
-from segments.snapshot import Snapshot
 from segments.store import FileInfo, Store
+from segments.table import log_format
+from segments.table.log_format import Checkpoint, Commit, Summary, damaged
+from segments.table.segment_list import Packed, SegmentList
+from segments.table.snapshot import Snapshot
 from segments.waiting import holding
 
 _FILE_NAME = re.compile(r"([0-9]{20})\.(commit|checkpoint)")

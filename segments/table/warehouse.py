@@ -11,10 +11,10 @@ from functools import lru_cache
 import numpy as np
 
 from segments.errors import Error, suggestion
-from segments.log import TableLog, name_in
 from segments.metadata import Definition, StoredColumn
-from segments.snapshot import Snapshot
 from segments.store import Store
+from segments.table.log import TableLog, name_in
+from segments.table.snapshot import Snapshot
 from segments.types import VARCHAR
 
 TABLES = "tables"

@@ -4,7 +4,6 @@ several times as quick as fetching each place's value from anywhere."""
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ import pyarrow as pa
 from segments import columns as cols
 from segments.instructions import copy_bytes, prefetch
 from segments.kernel import Vector, leaf_kernel, read_only
+from segments.lazy import lazy
 from segments.packing import accumulate
 
 
@@ -31,7 +31,7 @@ class CodeSort:
                 return self._sent_texts(pieces)
         return cols.take(cols.concat(pieces), self._order)
 
-    @cached_property
+    @lazy
     def _order(self) -> Vector:
         return self._sent([np.arange(len(self._places), dtype=np.int32)])
 

@@ -1,12 +1,12 @@
 """Dense numbers for distinct integers and distinct texts, in order of first appearance."""
 
 import os
-from functools import cached_property
 
 import numpy as np
 
 from segments.instructions import count_ones, folded_product, load_word, prefetch
 from segments.kernel import Vector, inline_kernel, kernel, leaf_kernel, read_only
+from segments.lazy import lazy
 
 _SPREAD, _SALT = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xA0761D6478BD642F)
 _SMALL_SPACE = 1 << 16
@@ -55,7 +55,7 @@ class IntegerNumbering:
             _find_directly(keys, self._table, ids)
         return ids
 
-    @cached_property
+    @lazy
     def _table(self) -> Vector:
         """Each key's number plus one. Most numberings are never looked up in, and need none."""
         distinct, count = read_only(self._keys[self.first_rows]), len(self.first_rows)
@@ -67,7 +67,7 @@ class IntegerNumbering:
             table[self._ranks(distinct)] = np.arange(1, count + 1, dtype=np.int32)
         return table
 
-    @cached_property
+    @lazy
     def _marks(self) -> Vector:
         marks = np.zeros(2 * (self._space // 64 + 1), np.uint64)
         _mark(self._keys, marks)

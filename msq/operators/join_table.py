@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from segments.bitmaps import true_rows
 from segments.errors import Error
 from segments.kernel import Vector, leaf_kernel
 from segments.keys import KeyIndex
+from segments.lazy import lazy
 from segments.sorting import order_by_code
 
 _FEW_CANDIDATES = 16  # For each probe row. Testing so many costs less than searching among them.
@@ -99,11 +99,11 @@ class _Lookup:
             yield from _spanned(probe, starts, np.minimum(starts + width, stops), order)
             starts, width = starts + width, 2 * width
 
-    @cached_property
+    @lazy
     def _rows_by_group(self) -> tuple[Vector, Vector]:
         return order_by_code(self.groups.ids, self.groups.count)
 
-    @cached_property
+    @lazy
     def _bounded_rows(self) -> BoundedRows | None:
         try:
             values = Evaluator().evaluate_all((bound.build for bound in self._bounds), self._rows)

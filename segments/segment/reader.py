@@ -340,10 +340,11 @@ class Segment:
 
 def _kept_of(store: Store, file: Located, keep_bytes: int) -> Kept:
     """A remote file never changes. A local one is watched, as it may be damaged or deleted."""
-    name: tuple[object, ...] = store.locate(file.path), file.size
+    place = store.locate(file.path)
+    name: tuple[object, ...] = place, file.size
     if keep_bytes and store.is_local:
         try:
-            status = os.stat(store.locate(file.path))
+            status = os.stat(place)
         except OSError:  # Opening it will say why.
             return Kept()
         if abs(time.time_ns() - status.st_ctime_ns) < _SETTLED_NS:

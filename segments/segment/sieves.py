@@ -123,7 +123,7 @@ def _of_flags(integers: fmt.Integers, least: int, flags: Vector) -> Sieve:
     count = int(np.count_nonzero(flags))
     if not count:
         return Sieve(None)
-    first, stop = int(flags.argmax()), len(flags) - int(flags[::-1].argmax())
+    first, stop = int(flags.argmax()), flags.tobytes().rindex(1) + 1
     if stop - first == count:
         return Sieve(integers, least + first, count - 1)
     listed = np.zeros(-((first - stop) // 64), np.uint64)

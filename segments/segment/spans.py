@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate, compress, pairwise
 from typing import TypeAlias
 
 import numpy as np
 
 from segments.kernel import Vector
+from segments.lazy import lazy
 from segments.packing import BLOCK_ROWS
 from segments.segment.format import PAGE_ROWS
 
@@ -35,16 +35,16 @@ class Spans:
     def __iter__(self) -> Iterator[Span]:
         return iter(self.items)
 
-    @cached_property
+    @lazy
     def segments(self) -> list[int]:
         return [segment for segment, _, _ in self.items]
 
-    @cached_property
+    @lazy
     def ends(self) -> Vector:
         """A row of a start and a stop for each."""
         return np.array([span[1:] for span in self.items], np.int64).reshape(-1, 2)
 
-    @cached_property
+    @lazy
     def lengths(self) -> Vector:
         lengths: Vector = self.ends[:, 1] - self.ends[:, 0]
         return lengths
@@ -88,10 +88,10 @@ class Spans:
         if group:
             yield Spans(group)
 
-    @cached_property
+    @lazy
     def blocks(self) -> Spans:
         return self.cut(BLOCK_ROWS)
 
-    @cached_property
+    @lazy
     def pages(self) -> list[Spans]:
         return list(self.groups(PAGE_ROWS))

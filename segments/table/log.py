@@ -30,6 +30,7 @@ class TableLog:
         self._head_file: FileInfo | None = None
         self._checkpointed = self._empty
         self._newest: dict[int, Commit] = {}  # Those that last moved the head.
+        self._appended: tuple[bytes, Commit] | None = None  # Our own, which need not be decoded.
 
     def head(self) -> Snapshot:
         """The latest version. When nothing has changed, this costs two looks at the store."""
@@ -91,7 +92,9 @@ class TableLog:
     def append(self, commit: Commit) -> bool:
         """Whether the commit now holds its number. It is safe to try again after any failure."""
         version = commit.summary.version
-        if self.store.create_if_absent(self.path(version), log_format.encode_commit(commit)):
+        content = log_format.encode_commit(commit)
+        if self.store.create_if_absent(self.path(version), content):
+            self._appended = content, commit
             return True
         return self.summary(version).writer == commit.summary.writer
 
@@ -160,7 +163,10 @@ class TableLog:
         )
 
     def _decoded(self, version: int, content: bytes) -> Commit:
-        commit = log_format.decode_commit(content, self._where(version))
+        if (appended := self._appended) and appended[0] == content:
+            commit, self._appended = appended[1], None
+        else:
+            commit = log_format.decode_commit(content, self._where(version))
         if (commit.summary.table, commit.summary.version) != (self.name, version):
             raise damaged(self._where(version), "belongs to another table or version")
         return commit

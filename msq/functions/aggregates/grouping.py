@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow as pa
 from segments import columns as cols
 from segments.bitmaps import true_rows
 from segments.kernel import Vector, kernel, read_only
+from segments.lazy import lazy
 
 LANE_BITS = 3
 _FEW_GROUPS = 256
@@ -80,12 +80,12 @@ class Grouping:
         owners.sizes = sizes[:-1]
         return elements, owners
 
-    @cached_property
+    @lazy
     def lane_bits(self) -> int:
         """Few groups get several accumulators each, so that no addition waits for the last."""
         return LANE_BITS if self.count <= _FEW_GROUPS else 0
 
-    @cached_property
+    @lazy
     def slots(self) -> Vector:
         """Each row's accumulator."""
         if not self.lane_bits:
@@ -106,7 +106,7 @@ class Grouping:
         np.minimum.at(lows, self.ids, values)
         return lows[:-1]
 
-    @cached_property
+    @lazy
     def sizes(self) -> Vector:
         if self.count == 1:
             return np.array([len(self.ids) - np.count_nonzero(self.ids)], np.int64)
@@ -119,11 +119,11 @@ class Grouping:
         """Whether each group has a row; None if all have."""
         return self.sizes > 0 if self._may_be_empty else None
 
-    @cached_property
+    @lazy
     def offsets(self) -> Vector:
         return cols.offsets_from(self.sizes)
 
-    @cached_property
+    @lazy
     def is_sorted(self) -> bool:
         return bool((self.ids[1:] >= self.ids[:-1]).all())
 
@@ -149,11 +149,11 @@ class InRuns(Grouping):
     def __init__(self, runs: Runs) -> None:
         self.runs, self.count, self._may_be_empty = runs, runs.groups.count, False
 
-    @cached_property
-    def ids(self) -> Vector:  # type: ignore[override]
+    @lazy
+    def ids(self) -> Vector:
         return np.repeat(self.runs.groups.ids, np.diff(self.runs.edges))
 
-    @cached_property
+    @lazy
     def sizes(self) -> Vector:
         lengths = self.runs.edges[1:] - self.runs.edges[:-1]
         return np.bincount(self.runs.groups.ids, lengths, self.count).astype(np.int64)

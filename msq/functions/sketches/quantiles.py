@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +26,7 @@ from msq.functions.sketches.types import QUANTILES
 from segments import columns as cols
 from segments.instructions import load_word
 from segments.kernel import Vector, inline_kernel, kernel, read_only
+from segments.lazy import lazy
 from segments.sorting import sort_order
 from segments.types import BIGINT, DOUBLE, array_of
 
@@ -58,15 +58,15 @@ class Sketches:
     low: pa.Array
     high: pa.Array
 
-    @cached_property
+    @lazy
     def values(self) -> Vector:
         return cols.numbers(cols.list_parts(self.items)[1])
 
-    @cached_property
+    @lazy
     def owners(self) -> Grouping:
         return Grouping.of_lengths(np.diff(cols.offsets_of(self.items)))
 
-    @cached_property
+    @lazy
     def blocks(self) -> tuple[Vector, ...]:
         """Each block's sketch and level."""
         patterns = self.n // (2 * self.k)
@@ -75,12 +75,12 @@ class Sketches:
         rows, levels = np.nonzero(patterns[tall, None] >> levels & 1)
         return tall[rows], levels
 
-    @cached_property
+    @lazy
     def in_block(self) -> Vector:
         loose = self.n % (2 * self.k)
         return ~_leading(loose, np.diff(cols.offsets_of(self.items)))
 
-    @cached_property
+    @lazy
     def weights(self) -> Vector:
         sketches, levels = self.blocks
         weights = np.ones(len(self.values), np.int64)

@@ -52,6 +52,10 @@ def test_an_error_keeps_its_code_across_actors(on_ray):
     assert fails(on_ray, nulls).code == "InsertTimeNull"
 
 
+def test_a_statement_too_long_for_a_line_goes_through_ray(on_ray):
+    assert value(on_ray, f"SELECT LENGTH('{'a' * 300_000}')") == 300_000
+
+
 def test_a_running_task_can_be_stopped(on_ray):
     assert fails(on_ray, ENDLESS, timeout=300).code == "QueryTimeout"
     assert rows(on_ray, "SELECT * FROM sys.segments WHERE datasource = 'never'") == []

@@ -237,11 +237,11 @@ def test_zone_maps_leave_one_block(tmp_path):
 
 @pytest.mark.parametrize("kind", [VARCHAR, MULTI_VALUE])
 def test_bitmaps_leave_just_the_matching_rows(tmp_path, kind):
-    values = [f"v{row % 100}" for row in range(30_000)]
+    values = [f"v{row % 100}" for row in range(110_000)]
     column = columns.from_values(values if kind == VARCHAR else [(v, "w") for v in values], kind)
     store, file = written(tmp_path, [(kind, column)])
     left = rows_left(store, file, kind, Within("c", (Range("v42", "v42"),)))
-    assert left == list(range(42, 30_000, 100))
+    assert left == list(range(42, 110_000, 100))
 
 
 def test_what_is_kept_of_segments_is_bounded(tmp_path, monkeypatch):

@@ -29,6 +29,7 @@ def pair(tmp_path_factory):
         "id": pa.array(range(ROWS)),
         "run": pa.array(run * 10**13),
         "run_word": pa.array(np.char.add("r", (np.arange(ROWS) // 777 % 5).astype(str))),
+        "order_id": pa.array(rng.integers(0, ROWS // 8, ROWS // 4).repeat(4) * 10**11),
         "wide": pa.array(rng.integers(0, ROWS, ROWS) * 123_456_789_012_345),
         "huge": pa.array(rng.choice([2**62, -(2**62)], ROWS // 2).repeat(2) * ([1, -1] * 25_000)),
         "n": some_null(rng.integers(-99, 99, ROWS)),
@@ -46,6 +47,7 @@ def pair(tmp_path_factory):
 
 KEYS = [
     *("", "run", "run_word", "run, run_word", "run, colour", "n"),
+    *("order_id", "order_id, id % 2 = 9"),
     *("n * 6000000, size", "x > 0, n > 0"),
     "id % 7 * 1000000 + CASE WHEN id = 777 THEN 1 ELSE 0 END",
     *("huge", "LEFT(colour || 'r', 1), id % 9000", "id * 0, colour"),
@@ -67,6 +69,20 @@ def test_a_sum_in_runs_may_pass_the_ends_of_its_type_on_the_way(pair):
     pair.check("SELECT run, SUM(huge) FROM t GROUP BY 1", [{}])
     with pytest.raises(msq.Error, match="overflows"):
         pair.db.sql("SELECT run, SUM(ABS(huge)) FROM t GROUP BY 1")
+
+
+@pytest.mark.parametrize("operator", "+-*/%")
+def test_arithmetic(pair, operator):
+    operands = [("id", "7"), ("-9", "id + 1"), ("n", "id - 50000"), ("id", "NULLIF(n, 0)")]
+    operands += [("wide / 999", "-3"), ("x", "0.5e0"), ("id", "x + 101")]
+    results = (f"MIN(({a}) {operator} ({b})), AVG(({a}) {operator} ({b}))" for a, b in operands)
+    pair.check(f"SELECT id % 3, {', '.join(results)} FROM t GROUP BY 1", [{}])
+
+
+@pytest.mark.parametrize("value", ["huge + huge", "-huge - huge", "id * wide", "9 / n", "id % n"])
+def test_arithmetic_fails_among_many_rows_as_among_few(pair, value):
+    with pytest.raises(msq.Error, match=r"overflows|by zero"):
+        pair.db.sql(f"SELECT COUNT({value}) FROM t")
 
 
 @pytest.mark.parametrize("value", ["wide", "wide + n", "-wide / 2", "text", "SUBSTR(text, 1, 4)"])
@@ -115,7 +131,7 @@ def test_searches_in_plain_text(pair, seed):
     tests = [
         *(f"REGEXP_LIKE(text, '{random_regex(rng)}')" for _ in range(10)),
         *(f"text {test}" for test in (f"= '{word}'", f"<> '{word}'", f"LIKE '%{word}%'")),
-        *(f"text LIKE '{pattern}'" for pattern in (f"{word}%", f"%{word}", f"%b%{word}%a%")),
+        *(f"text LIKE '{pattern}'" for pattern in (f"{word}%", f"%{word}", f"%b%{word}%a%", "%%")),
     ]
     sums = (f"SUM(id) FILTER (WHERE {test}), COUNT({test})" for test in tests)
     pair.check(f"SELECT {', '.join(sums)} FROM t", [{}])

@@ -258,7 +258,7 @@ def growth(folder, chosen):
             if not seconds:
                 loader.load()
             with peak_memory() as peaks:
-                seconds.append(statistics.median(loader.seconds(1 if seconds else chosen.repeat)))
+                seconds.append(statistics.median(loader.seconds(chosen.repeat)))
             rows = sum(row[1] for row in loader.totals())
             show(f"{rows:,}", seconds[-1], seconds[-1] / seconds[0], peaks["worker"] / GIGABYTE)
     print()

@@ -30,7 +30,6 @@ _UNGROUPED_CHUNKS = 15  # Between tries, while keys hardly repeat.
 _MAX_COMPUTED = 8  # With more computed columns, a scan's largest batches outgrow the cache.
 _CACHED_ROWS = BATCH_ROWS * 3 // 4  # So many keys' table stays near the core.
 _LARGE_DICTIONARY = 1 << 12
-_FEW_STATES = 1024  # Passing so many on costs less than merging them first.
 _MIN_MERGE_BYTES = 1 << 22
 
 
@@ -67,8 +66,7 @@ def partial(node: Aggregate, batches: Iterable[Batch], budget_bytes: int) -> Ite
                 yield from held.pop().pieces()
                 held_bytes = merged_bytes = 0
     if held:
-        is_worth_merging = sum(map(_weight, held)) > _FEW_STATES
-        yield from (aggregator.merge if is_worth_merging else Batch.concat)(held).pieces()
+        yield from aggregator.merge(held).pieces()
 
 
 def final(node: Aggregate, state_batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -2,6 +2,7 @@
 
 import base64
 import random
+import struct
 
 import datasketches as ds
 import numpy as np
@@ -231,3 +232,13 @@ def test_exported_sketches_load_as_declared_columns(db, tmp_path, form):
     assert rows(db, query) == [(2, 2), (1, None)]
     wrong = f"INSERT INTO u SELECT * FROM {extern} (h TYPE('COMPLEX<thetaSketch>'))"
     assert "not a valid" in fails(db, f"{wrong} PARTITIONED BY ALL").message
+
+
+def test_a_quantile_sketch_cannot_count_without_limit(db):
+    """One block that stands for 2^45 values: enough copies would overflow the count."""
+    blob = struct.pack("<4BHHq4d", 2, 3, 8, 24, 2, 0, 1 << 45, 1, 2, 1, 2)
+    merged = f"DS_QUANTILES_SKETCH({literal('quantilesDoublesSketch', blob)}, 2)"
+    query = f"SELECT DS_GET_QUANTILE({merged}, 1) FROM TABLE(GENERATE_SERIES(1, {{}}))"
+    assert value(db, query.format(7)) == 2
+    for copies in (8, 1 << 18):
+        assert "fewer than 2^48 values" in fails(db, query.format(copies)).message

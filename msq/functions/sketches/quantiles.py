@@ -20,7 +20,7 @@ from msq.functions.aggregates.lists import sorted_lists
 from msq.functions.aggregates.picks import Extreme
 from msq.functions.aggregates.reduction import Columns, Reduction
 from msq.functions.aggregates.sums import doubles, integers, small_sums
-from msq.functions.operands import only_where
+from msq.functions.operands import invalid, only_where
 from msq.functions.sketches.library import rewritten
 from msq.functions.sketches.types import QUANTILES
 from segments import columns as cols
@@ -44,7 +44,7 @@ _SUMMARY = np.dtype([("n", "<i8"), ("low", "<f8"), ("high", "<f8")])
 _VERSION, _FAMILY = 3, 8
 _EMPTY, _COMPACT, _SORTED = 4, 8, 16
 _SKIPPED_LEVELS = 3
-_MAX_LEVELS = 64
+_COUNT_BITS = 48  # Of n, which also bounds the levels.
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -127,7 +127,8 @@ def parsed(sketches: pa.Array) -> Sketches:
     filled, k = heads["flags"] & _EMPTY == 0, heads["k"].astype(np.int64)
     summaries = reader.record(_SUMMARY, filled)
     n = summaries["n"].copy()
-    reader.require((heads["family"] == _FAMILY) & (k > 1) & (k & (k - 1) == 0) & (n >> 48 == 0))
+    is_sound = (k > 1) & (k & (k - 1) == 0) & (n >> _COUNT_BITS == 0)
+    reader.require((heads["family"] == _FAMILY) & is_sound)
     counts = n % (2 * k) + k * np.bitwise_count(n // (2 * k))
     values = reader.values(np.float64, counts)
     reader.require(values == values)
@@ -173,6 +174,11 @@ class Quantiles(Reduction):
         return self._merged(self.sketches(*states), groups)
 
     def _merged(self, parts: Sketches, groups: Grouping) -> Columns:
+        if (np.bincount(groups.ids, parts.n)[: groups.count] >= 1 << _COUNT_BITS).any():
+            raise invalid(
+                f"A quantile sketch must stand for fewer than 2^{_COUNT_BITS} values. "
+                "Merge fewer sketches, or check where they came from."
+            )
         ids = groups.ids[parts.owners.ids]
         values, loose = parts.values, ~parts.in_block
         sketches, levels = parts.blocks
@@ -243,9 +249,8 @@ def _thinned(rows: Vector, k: int) -> Vector:
     """k evenly spaced items of each row, once sorted. The first is by hash, so reruns agree."""
     rows.sort(axis=1)
     stride = rows.shape[1] // k
-    mixed = rows[:, :: max(rows.shape[1] // 16, 1)].view(np.uint64).sum(axis=1) + np.arange(
-        len(rows), dtype=np.uint64
-    )
+    sample = rows[:, :: max(rows.shape[1] // 16, 1)].view(np.uint64)
+    mixed = sample.sum(axis=1) + np.arange(len(rows), dtype=np.uint64)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD
     firsts = (mixed ^ (mixed >> np.uint64(32))) * _SPREAD >> np.uint64(65 - stride.bit_length())
     thinned: Vector = rows.reshape(-1, k, stride)[np.arange(len(rows)), :, firsts]
@@ -260,7 +265,7 @@ def _add_blocks(
     """Binary addition: two blocks of a level become one of the next. The blocks are used up."""
     k = blocks.shape[1]
     ends, items = np.zeros(len(offsets), np.int64), np.empty(len(loose) + blocks.size)
-    held, merged = np.full(_MAX_LEVELS, -1), np.empty(2 * k)
+    held, merged = np.full(_COUNT_BITS, -1), np.empty(2 * k)
     for group in range(len(offsets) - 1):
         height = 0
         for block in order[offsets[group] : offsets[group + 1]]:

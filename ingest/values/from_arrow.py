@@ -44,7 +44,6 @@ _LISTS = (
     pa.ListViewType,
     pa.LargeListViewType,
 )
-_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 

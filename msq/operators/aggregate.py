@@ -181,9 +181,8 @@ class _Aggregator:
         values = self._evaluator.evaluate_all(exprs, batch)
         keys, rows = values[: len(key_exprs)], batch.rows
         if grouped or not keys:
-            found = group_keys.roughly(keys, rows, bool(self._node.calls)) or group_keys.exactly(
-                keys, rows
-            )
+            found = group_keys.roughly(keys, rows, needs_sizes=bool(self._node.calls))
+            found = found or group_keys.exactly(keys, rows)
         else:
             found = group_keys.each_alone(keys, rows)
         states: dict[str, pa.Array] = {}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -25,6 +24,7 @@ from msq.plan.expr import Expr, Frame, SortKey
 from segments import columns as cols
 from segments.kernel import Vector
 from segments.keys import flip_negatives, float_order
+from segments.lazy import lazy
 from segments.types import DOUBLE, FLOAT
 
 
@@ -41,15 +41,15 @@ class BlockRows:
     def numbers(self, name: str) -> Vector:
         return cols.numbers(self.blocks.column(self._at, name))
 
-    @cached_property
+    @lazy
     def partition(self) -> Ranges:
         return self._equal_in(PARTITION)
 
-    @cached_property
+    @lazy
     def peers(self) -> Ranges:
         return self._equal_in(PEERS)
 
-    @cached_property
+    @lazy
     def _stretch(self) -> Ranges:
         return self._equal_in(STRETCH)
 

@@ -1,4 +1,4 @@
-"""A whole table's least and greatest times and numbers, which its log holds exactly."""
+"""A whole table's least and greatest times and integers, which its log holds exactly."""
 
 from __future__ import annotations
 

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import secrets
 import signal
+import threading
 import time
 from concurrent.futures import Future
 from multiprocessing import connection
@@ -63,6 +64,19 @@ def test_a_frozen_callee_holds_up_no_caller_and_its_death_is_told(callee):
     assert held.call(b"") is None and not reply.done()
     process.kill()
     assert isinstance(reply.exception(30), lines.LineCut)
+
+
+def test_closing_waits_for_the_threads_even_if_the_callee_is_frozen(callee):
+    (process, address), held, told = callee, lines.Lines(), []
+    called(held, address, b"ab").result(30)
+    os.kill(process.pid, signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+    reply = held.call(b"ab")
+    reply.add_done_callback(lambda _: time.sleep(0.1) or told.append(threading.current_thread()))
+    held.close()
+    assert isinstance(reply.exception(0), lines.LineCut)
+    assert not told[0].is_alive()
+    assert held.call(b"ab") is None
 
 
 def test_a_caller_without_the_key_is_refused_and_others_are_served(callee):

@@ -1,5 +1,7 @@
 """The engine on real Ray actors, with registered data and Ray Datasets."""
 
+import enum
+import gc
 import os
 import re
 import shutil
@@ -7,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -54,6 +57,57 @@ def test_an_error_keeps_its_code_across_actors(on_ray):
 
 def test_a_statement_too_long_for_a_line_goes_through_ray(on_ray):
     assert value(on_ray, f"SELECT LENGTH('{'a' * 300_000}')") == 300_000
+
+
+def test_the_programs_own_kinds_of_text_reach_the_controller(on_ray):
+    words = enum.StrEnum("Words", {"ZONE": "Europe/Paris", "NAME": "named"})
+    on_ray.register(words.NAME, {"a": [1]})
+    context = {"sqlTimeZone": words.ZONE, "segmentSortOrder": [words.NAME]}
+    assert list(on_ray.sql("SELECT a FROM named", context=context)) == [(1,)]
+
+
+def test_a_request_that_cannot_be_read_is_an_error(on_ray, monkeypatch):
+    from msq.cluster import wire
+
+    monkeypatch.setattr(wire.Packer, "pack", lambda *_: wire.Message(b"", []))
+    assert fails(on_ray, "SELECT 1").code == "UnknownError"
+
+
+def test_a_statement_leaves_nothing_for_the_garbage_collector(on_ray, monkeypatch):
+    """It would hold rows and objects of Ray's, and might let go of them as Ray shuts down."""
+    from msq.cluster.actors import RayEngine
+
+    submit, replies = RayEngine.submit, weakref.WeakSet()
+
+    def noted(engine, request):
+        replies.add(reply := submit(engine, request))
+        return reply
+
+    monkeypatch.setattr(RayEngine, "submit", noted)
+    gc.disable()
+    try:
+        assert value(on_ray, "SELECT 1") == 1
+        deadline = time.monotonic() + 10
+        while replies and time.monotonic() < deadline:
+            time.sleep(0.01)
+        assert not replies
+    finally:
+        gc.enable()
+
+
+def test_ctrl_c_as_a_statement_is_sent_stops_it(on_ray, monkeypatch):
+    from msq.cluster.actors import RayEngine
+
+    submit, replies = RayEngine.submit, []
+
+    def interrupted(engine, request):
+        replies.append(submit(engine, request))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(RayEngine, "submit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        on_ray.sql(ENDLESS)
+    assert replies[0].exception(30).code == "Canceled"
 
 
 def test_a_running_task_can_be_stopped(on_ray):
@@ -142,6 +196,27 @@ with msq.connect(ray="local") as db:
 assert not ray.is_initialized()
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, timeout=300)
+
+
+def test_the_end_of_the_program_cancels_the_statements_of_daemon_threads(tmp_path):
+    program = f"""
+import atexit, msq, threading
+atexit.register(lambda: thread.join(30))
+db, running = msq.connect(ray="local"), threading.Event()
+
+def load():
+    try:
+        db.sql({ENDLESS!r}, progress=lambda stages: stages and running.set())
+    except msq.Error as error:
+        print(error.code)
+
+thread = threading.Thread(target=load, daemon=True)
+thread.start()
+running.wait()
+"""
+    command = [sys.executable, "-c", program]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True, timeout=300)
+    assert (ended.stdout, ended.stderr) == (b"Canceled\n", b"")
 
 
 def is_alive(process):

@@ -23,7 +23,7 @@ from msgspec.structs import replace
 from msq.client.foreign import is_ray_dataset
 from msq.client.handle import Handle, started
 from msq.client.job import Job, Progress, Queue, in_background
-from msq.client.parameters import plain_parameter
+from msq.client.parameters import plain_parameter, plain_text
 from msq.client.registry import Registry
 from msq.client.result import Result
 from msq.client.result_rows import Rows
@@ -104,7 +104,7 @@ class Connection:
         self._queue.check_open()
         if is_ray_dataset(data):
             self._join_ray()
-        self._registry.add(name, data)
+        self._registry.add(plain_text(name), data)
 
     def unregister(self, name: str) -> None:
         """Statements that have been submitted still read the data."""
@@ -170,7 +170,8 @@ class Connection:
     ) -> Iterator[Result]:
         """Check the script now, and run each statement as its result is asked for."""
         with explained():
-            steps = self._steps(split_script(text), context or {})
+            context = {key: plain_text(value) for key, value in context.items()} if context else {}
+            steps = self._steps(split_script(text), context)
             given = enumerate(() if parameters is None else parameters, 1)
             values = [plain_parameter(number, value) for number, value in given]
             wanted = sum(statement.parameter_count for statement, _ in steps)

@@ -73,8 +73,12 @@ class Job:
     def run(self, engine: Engine, request: Request) -> Reply:
         """If it is stopped, this waits until the statement has cleaned up or has committed."""
         self._seconds_left()
-        with explained():
-            future = engine.submit(request)
+        try:
+            with explained():
+                future = engine.submit(request)
+        except KeyboardInterrupt:  # It may have been sent.
+            engine.cancel(request.id)
+            raise
         self._running = engine, request.id
         try:
             self.wait(future)

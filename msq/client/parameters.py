@@ -1,4 +1,4 @@
-"""The values for `?`, as Python's own types, which any controller can be sent and can read."""
+"""What a program passes, as Python's own types, which any controller can be sent and can read."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import datetime as dt
 import numbers
 import sys
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,13 @@ def plain_parameter(number: int, value: object) -> object:
         return _plain(value)
     except (OverflowError, TypeError, ValueError) as fault:
         raise Error("InvalidInput", f"Parameter {number} cannot be used: {fault}.") from None
+
+
+def plain_text(value: Any) -> Any:
+    """Without subclasses of str, such as the program's enums, which a controller cannot import."""
+    if isinstance(value, list | tuple):
+        return list(map(plain_text, value))
+    return str.__str__(value) if isinstance(value, str) else value
 
 
 def _plain(value: object) -> object:

@@ -12,7 +12,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 
@@ -22,13 +22,14 @@ from msq.cluster.engine import MAX_STATEMENTS_AT_ONCE
 from msq.cluster.faults import NodeLost, WorkerLost, explained
 from msq.cluster.fleet import Fleet
 from msq.cluster.recent import RecentNames
-from msq.cluster.wire import Packer
+from msq.cluster.wire import Message, Packer
 from msq.operators.shuffle_read import read_whole
 from msq.plan.runs import Run
 from msq.report import StageReport
 from segments.batch import Batch
 from segments.errors import Error
 from segments.table.warehouse import Warehouse
+from segments.waiting import canceled
 
 YOUNG_OBJECTS = 50_000  # Between collections. A controller makes many, and they hold no rows.
 _START_SECONDS = 30
@@ -78,6 +79,12 @@ class ActorResults:
             remote.control(self.controller.release, retried=False).remote(try_id)
 
 
+class _Call(NamedTuple):
+    request_id: str
+    message: Message
+    reply: Future[Reply]
+
+
 class RayEngine:
     """Owns a controller on the client's node, which owns the workers.
 
@@ -99,43 +106,13 @@ class RayEngine:
     def submit(self, request: Request) -> Future[Reply]:
         """If the controller dies, its replacement looks for the commit, and else starts over."""
         self.pool.check_connected()
-        message = Packer().pack(request)
-        reply = self._awaited[request.id] = Future[Reply]()
-        reply.add_done_callback(lambda _: self._awaited.pop(request.id, None))
-
-        def send(tries_left: int) -> None:
-            callee, sent = self._controller, Future[Reply]()
-            if request.id in self._canceled:
-                self.cancel(request.id)
-            sent.add_done_callback(partial(settle, callee, tries_left))
-            callee.call(message, sent)
-
-        def send_again(dead: remote.Callee, tries_left: int) -> None:
-            try:
-                with explained():
-                    self._replace(dead)
-                    send(tries_left)
-            except Error as error:
-                reply.set_exception(_controller_failed(error))
-
-        def settle(callee: remote.Callee, tries_left: int, sent: Future[Reply]) -> None:
-            fault = sent.exception()
-            if reply.done():  # It was canceled after Ray had been shut down.
-                return
-            if fault is None:
-                reply.set_result(sent.result())
-            elif not isinstance(fault, WorkerLost | NodeLost):
-                reply.set_exception(fault)
-            elif tries_left:
-                # This thread is Ray's own, which must not wait for Ray.
-                threading.Thread(
-                    target=send_again, args=(callee, tries_left - 1), name="msq-retry", daemon=True
-                ).start()
-            else:
-                reply.set_exception(_controller_failed(fault))
-
-        send(_MAX_CONTROLLERS - 1)
-        return reply
+        call = _Call(request.id, Packer().pack(request), Future())
+        if not self._is_open:  # The program is ending, and this is a daemon thread.
+            raise canceled()
+        self._awaited[request.id] = call.reply
+        call.reply.add_done_callback(partial(self._forget, request.id))
+        self._send(call, _MAX_CONTROLLERS - 1)
+        return call.reply
 
     def progress(self, request_id: str) -> tuple[StageReport, ...]:
         with suppress(ray.exceptions.RayError, Error):
@@ -159,11 +136,52 @@ class RayEngine:
         with self._lock:
             was_open, self._is_open = self._is_open, False
         if was_open and remote.this_job() == self.pool.job:
+            unfinished = self._awaited.copy()  # Daemon threads may have some as the program ends.
+            for request_id in unfinished:
+                self.cancel(request_id)
+            wait(unfinished.values(), _CLOSE_SECONDS)
             closed = remote.control(self.pool.controller.close).remote().future()
             wait([closed], _CLOSE_SECONDS)
             ray.kill(self.pool.controller)
             if not closed.done() or closed.exception():
                 claims.give_up_all(self._holder)
+            self._controller.hang_up()
+
+    def _send(self, call: _Call, tries_left: int) -> None:
+        callee, sent = self._controller, Future[Reply]()
+        if call.request_id in self._canceled:
+            self.cancel(call.request_id)
+        sent.add_done_callback(partial(self._settle, call, callee, tries_left))
+        callee.call(call.message, sent)
+
+    def _send_again(self, call: _Call, dead: remote.Callee, tries_left: int) -> None:
+        try:
+            with explained():
+                self.pool.check_connected()
+                self._replace(dead)
+                self._send(call, tries_left)
+        except Error as error:
+            call.reply.set_exception(_controller_failed(error))
+
+    def _settle(
+        self, call: _Call, callee: remote.Callee, tries_left: int, sent: Future[Reply]
+    ) -> None:
+        fault, reply = sent.exception(), call.reply
+        if reply.done():  # It was canceled after Ray had been shut down.
+            return
+        if fault is None:
+            reply.set_result(sent.result())
+        elif not isinstance(fault, WorkerLost | NodeLost):
+            reply.set_exception(_as_error(fault))
+        elif tries_left and self._is_open:
+            # This thread may be Ray's own, which must not wait for Ray.
+            again = partial(self._send_again, call, callee, tries_left - 1)
+            threading.Thread(target=again, name="msq-retry", daemon=True).start()
+        else:
+            reply.set_exception(_controller_failed(fault))
+
+    def _forget(self, request_id: str, _: Future[Reply]) -> None:
+        self._awaited.pop(request_id, None)
 
     def _new_controller(self) -> remote.Callee:
         self._holder, here = uuid.uuid4().hex, remote.on_node(self._node)  # It names its claims.
@@ -184,6 +202,16 @@ class RayEngine:
                 claims.give_up_all(self._holder)
                 self._controller = self._new_controller()
                 self.pool.controller = self._controller.actor
+
+
+def _as_error(fault: BaseException) -> Error:
+    """The controller explains its own faults, but not those of a message on its way."""
+    if isinstance(fault, Error):
+        return fault
+    reason = f"{type(fault).__name__}: {fault}"
+    error = Error("UnknownError", f"The call to the controller failed. {reason}")
+    error.__cause__ = fault
+    return error
 
 
 def _controller_failed(reason: BaseException) -> Error:

@@ -11,6 +11,7 @@ import secrets
 import socket
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -20,6 +21,7 @@ from typing import NamedTuple
 EXIST = sys.platform == "linux"
 _MAX_CALL_BYTES = 96 << 10  # The socket's buffer takes this much, even if the actor is frozen.
 _MAX_FAILURES = 3  # To connect, in a row. The actor may be in another container.
+_CLOSE_SECONDS = 5
 _BROKEN = (OSError, EOFError, AuthenticationError)
 
 
@@ -29,7 +31,7 @@ class Address(NamedTuple):
 
 
 class LineCut(Exception):
-    """The actor's process has ended."""
+    """The actor's process has ended, or the lines were closed."""
 
 
 def listen(answer: Callable[[bytes], bytes]) -> Address:
@@ -56,15 +58,16 @@ def listen(answer: Callable[[bytes], bytes]) -> Address:
 class Lines:
     """Those to one actor. They open in the background, so no call waits for one.
 
-    Their threads may end while Ray shuts down, when letting go of any object of Ray's is fatal.
-    So these hold none.
+    Letting go of an object of Ray's while Ray shuts down is fatal, and a line's thread can do so
+    in a reply's callbacks or by collecting garbage. So close them first.
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # Collecting a connection closes them, on any thread.
         self._idle: list[connection.Connection] = []
         self._awaited: dict[connection.Connection, Future[bytes]] = {}
-        self._is_opening, self._failures = False, 0
+        self._threads = weakref.WeakSet[threading.Thread]()
+        self._is_opening, self._failures, self._is_closed = False, 0, False
 
     def call(self, data: bytes) -> Future[bytes] | None:
         """None if no line can take it now."""
@@ -87,6 +90,15 @@ class Lines:
             self._is_opening = True
         ask_address().add_done_callback(connect)
 
+    def close(self) -> None:
+        """Cut every line, and wait until its thread has ended."""
+        with self._lock:
+            self._is_closed, threads = True, set(self._threads)
+            for line in (*self._idle, *self._awaited):
+                _cut(line)
+        for thread in threads - {threading.current_thread()}:
+            thread.join(_CLOSE_SECONDS)
+
     def _hold(self, address: Address | None) -> None:
         line = None
         with suppress(*_BROKEN):
@@ -95,7 +107,11 @@ class Lines:
             self._is_opening, self._failures = False, 0 if line else self._failures + 1
             if line is None:
                 return
+            if self._is_closed:
+                line.close()
+                return
             self._idle.append(line)
+            self._threads.add(threading.current_thread())
         with suppress(*_BROKEN):
             while True:
                 self._pass_on_reply(line)
@@ -111,6 +127,12 @@ class Lines:
             reply = self._awaited.pop(line)
             self._idle.append(line)
         reply.set_result(data)
+
+
+def _cut(line: connection.Connection) -> None:
+    """Closing it would not wake the thread that reads it."""
+    with suppress(OSError), socket.fromfd(line.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as end:
+        end.shutdown(socket.SHUT_RDWR)
 
 
 def _start(work: Callable[..., None], *arguments: object) -> None:

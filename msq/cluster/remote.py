@@ -149,6 +149,11 @@ class Callee:
         except Exception as fault:
             outcome.set_exception(fault)
 
+    def hang_up(self) -> None:
+        """Before Ray is shut down."""
+        if self._lines:
+            self._lines.close()
+
     def _keep_a_line_free(self) -> None:
         if self._lines:
             self._lines.keep_one_free(lambda: control(self.actor.line_address).remote().future())

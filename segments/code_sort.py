@@ -29,10 +29,14 @@ class CodeSort:
                 )
             if cols.is_text(pieces[0]):
                 return self._sent_texts(pieces)
-        return cols.take(cols.concat(pieces), self._order)
+        whole = cols.concat(pieces)
+        if cols.is_dictionary(whole) and not whole.null_count:
+            return cols.from_codes(self._sent([cols.numbers(whole)]), whole.dictionary)
+        return cols.take(whole, self.order)
 
     @lazy
-    def _order(self) -> Vector:
+    def order(self) -> Vector:
+        """The row numbers, as int32."""
         return self._sent([np.arange(len(self._places), dtype=np.int32)])
 
     def _sent(self, pieces: Sequence[Vector]) -> Vector:

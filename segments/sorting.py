@@ -179,22 +179,3 @@ def _ordered_integers(column: pa.Array) -> Vector:
 @cols.per_dictionary
 def _dictionary_ranks(dictionary: pa.Array) -> Vector:
     return text_ranks(*cols.text_parts(dictionary))
-
-
-def order_by_code(codes: Vector, count: int) -> tuple[Vector, Vector]:
-    """Row numbers in stable order of their int32 codes, and where each code's rows start."""
-    order, offsets = np.empty(len(codes), np.int64), np.zeros(count + 2, np.int64)
-    _count_and_place(codes, offsets, order)
-    return order, offsets[:-1]
-
-
-@leaf_kernel
-def _count_and_place(codes: Vector, offsets: Vector, order: Vector) -> None:
-    for row in range(len(codes)):
-        offsets[np.uint64(codes[row] + 2)] += 1
-    for code in range(2, len(offsets)):
-        offsets[code] += offsets[code - 1]
-    for row in range(len(codes)):
-        slot = np.uint64(codes[row] + 1)
-        order[np.uint64(offsets[slot])] = row
-        offsets[slot] += 1

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from msq.cluster.dispatcher import Dispatcher
 from msq.cluster.faults import NeedsNewTry
 from msq.cluster.homes import Homes
-from msq.cluster.light_stages import is_light, may_keep
+from msq.cluster.light_stages import bytes_worth_merging, is_light, may_keep
 from msq.cluster.pool import Pool
 from msq.cluster.scheduler import Attempt, Round
 from msq.cluster.worker import Task
@@ -26,7 +26,6 @@ from segments.errors import Error
 from segments.waiting import canceled
 
 _INLINE_BYTES = 64 << 10  # Ray sends a reply of up to 100 KB without its object store.
-_FEW_TASKS_INLINE_BYTES = 1 << 19  # In all. So few rows are merged sooner than they are filed.
 _STAGE_INLINE_BYTES = 8 << 20
 _GATHERED_BYTES = 256 << 20  # In process. More waits on disk, so that a result can be streamed.
 _BRIEF_SECONDS = 2.0
@@ -146,12 +145,12 @@ class Execution:
         return round
 
     def _task_maker(self, run: StageRun) -> Callable[[Attempt], Task]:
-        tasks, is_gather = len(run.stage.work), isinstance(run.stage.work[0].sink, Gather)
+        tasks = len(run.stage.work)
         share = self._sizing.output_share(tasks)
         if not self._workforce.pool.capacity.shares_memory:
-            each = _FEW_TASKS_INLINE_BYTES // tasks if is_gather else 0
-            share = min(share, max(_INLINE_BYTES, each), _STAGE_INLINE_BYTES // tasks)
-        elif is_gather:
+            each = max(_INLINE_BYTES, bytes_worth_merging(run.stage) // tasks)
+            share = min(share, each, _STAGE_INLINE_BYTES // tasks)
+        elif isinstance(run.stage.work[0].sink, Gather):
             share = min(share, _GATHERED_BYTES // tasks)
         make = partial(self._task, run, inline_bytes=share)
         return lambda attempt: make(attempt.task, attempt.number)

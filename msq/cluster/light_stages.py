@@ -17,7 +17,7 @@ from msq.plan.physical import (
 from msq.plan.runs import TaskOutput
 from segments.batch import Batch
 
-_HELD_BYTES = 1 << 19
+_HELD_BYTES = 1 << 20
 _SCANNED_ROWS = 1 << 15
 _SCANNED_BYTES = 2 << 20
 _FEW_FILES = 4
@@ -48,6 +48,17 @@ def is_light(stage: Stage) -> bool:
         elif not isinstance(step, _NO_MORE_ROWS):
             return False
     return size <= _JOINED_BYTES
+
+
+def bytes_worth_merging(stage: Stage) -> int:
+    """Of a stage's states or top rows, so many are sent back, for a light stage to merge.
+
+    Other rows may go on to many tasks, each of which would be sent them all.
+    """
+    match stage.work[0].pipeline.steps:
+        case (*_, PartialAggregate() | SortRows(limit=int())):
+            return _HELD_BYTES
+    return 0
 
 
 def may_keep(stage: Stage, output: TaskOutput) -> bool:

@@ -14,11 +14,11 @@ from msq.plan.physical import BuildSide
 from segments import columns as cols
 from segments.batch import BATCH_ROWS, Batch
 from segments.bitmaps import true_rows
+from segments.code_sort import CodeSort
 from segments.errors import Error
 from segments.kernel import Vector, leaf_kernel
 from segments.keys import KeyIndex
 from segments.lazy import lazy
-from segments.sorting import order_by_code
 
 _FEW_CANDIDATES = 16  # For each probe row. Testing so many costs less than searching among them.
 
@@ -101,7 +101,8 @@ class _Lookup:
 
     @lazy
     def _rows_by_group(self) -> tuple[Vector, Vector]:
-        return order_by_code(self.groups.ids, self.groups.count)
+        sort = CodeSort(self.groups.ids, self.groups.count)
+        return sort.order.astype(np.int64), cols.offsets_from(sort.sizes)
 
     @lazy
     def _bounded_rows(self) -> BoundedRows | None:

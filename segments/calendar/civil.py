@@ -1,7 +1,5 @@
 """The Gregorian calendar, extended to all years, on arrays of days and months since 1970."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pyarrow as pa
 
@@ -88,15 +86,6 @@ def remainder(values: Vector, divisor: int) -> Vector:
     multiples *= divisor
     remainders: Vector = np.subtract(values, multiples, out=multiples)
     return remainders
-
-
-def by_day(function: Callable[[Vector], Vector], days: Vector) -> Vector:
-    """`function(days)`, worked out once for each day if there are fewer days than rows."""
-    if len(days):
-        first, last = int(days.min()), int(days.max())
-        if last - first < len(days) // 2:
-            return function(np.arange(first, last + 1)).take(days - first, mode="wrap")
-    return function(days.astype(np.int64, copy=False))
 
 
 def month_of(days: Vector) -> Vector:

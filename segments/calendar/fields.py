@@ -1,11 +1,9 @@
 """The parts of a date, from days since 1970, and of a time of day, from a clock's reading."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from segments.calendar.civil import DAY, ends, first_day_of, month_of, remainder
-from segments.calendar.steps import counts_in_cycle, step_values
+from segments.calendar.civil import ends, first_day_of, month_of, remainder
+from segments.calendar.steps import counts_in_cycle
 from segments.kernel import Vector
 
 
@@ -51,14 +49,3 @@ def _thursday(days: Vector) -> Vector:
 def on_clock(local: Vector, unit: int, count: int) -> Vector:
     """Which of `count` units the clock shows, from 0."""
     return counts_in_cycle(local, *ends(local), unit, count)
-
-
-def of_dates(part: Callable[[Vector], Vector], local: Vector) -> Vector:
-    """A part of the date that the clock shows, worked out once for each day if those are few."""
-    low, high = ends(local)
-    if 2 * (high // DAY - low // DAY) >= len(local):
-        return part(local // DAY)
-    days = np.arange(low // DAY, high // DAY + 1)
-    parts = part(days)
-    changes = np.flatnonzero(parts[1:] != parts[:-1]) + 1
-    return step_values(local, low, high, days[changes] * DAY, np.append(parts[0], parts[changes]))

@@ -14,6 +14,7 @@ from segments import columns
 from segments.calendar import civil, fields
 from segments.calendar.civil import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 from segments.calendar.patterns import ERAS, HALF_DAYS, MONTHS, WEEKDAYS, Field, fields_of
+from segments.calendar.steps import by_day
 from segments.calendar.zones import Zone
 from segments.instructions import copy_bytes
 from segments.kernel import Vector, kernel
@@ -86,7 +87,7 @@ def _with_suffix(piece: _Piece, part: Field) -> _Piece:
 def _date_piece(part: Field, days: Vector) -> _Piece:
     if not part.letter or not len(days):
         return 0, [""]
-    values = civil.by_day(_OF_DATE[part.letter], days)
+    values = by_day(_OF_DATE[part.letter], days)
     if part.letter == "G":
         return values, ERAS
     if not part.is_number:

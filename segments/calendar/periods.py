@@ -11,6 +11,7 @@ import numpy as np
 
 from segments.calendar import civil
 from segments.calendar.civil import CYCLE_DAYS, CYCLE_MONTHS, DAY, HOUR, MINUTE, SECOND
+from segments.calendar.steps import by_day
 from segments.calendar.zones import Zone
 from segments.errors import Error
 from segments.kernel import Vector
@@ -107,7 +108,7 @@ def shift_days(days: Vector, period: Period, counts: Vector) -> Vector:
     """Dates moved by the months and days of a period."""
     civil.scaled(counts, period.mean_length)
     if period.months and len(counts) == 1:
-        days = civil.by_day(lambda day: civil.add_months(day, counts * period.months), days)
+        days = by_day(lambda day: civil.add_months(day, counts * period.months), days)
     elif period.months:
         days = civil.add_months(days.astype(np.int64, copy=False), counts * period.months)
     return days + counts * period.days if period.days else days
@@ -118,7 +119,7 @@ def months_between(starts: Vector, ends: Vector, zone: Zone) -> Vector:
     low = zone.to_local(civil.checked(np.minimum(starts, ends)))
     high = zone.to_local(civil.checked(np.maximum(starts, ends)))
     days = low // DAY
-    months = civil.by_day(civil.month_of, high // DAY) - civil.by_day(civil.month_of, days)
+    months = by_day(civil.month_of, high // DAY) - by_day(civil.month_of, days)
     months -= low + (civil.add_months(days, months) - days) * DAY > high
     # In a repeated hour the later instant can have the earlier reading.
     whole: Vector = np.maximum(months, 0, out=months)

@@ -1,8 +1,10 @@
 """Functions of time that change only at known instants: a zone's offset, or a bucket's start."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from segments.calendar.civil import remainder
+from segments.calendar.civil import ends, remainder
 from segments.kernel import Vector, inline_kernel, leaf_kernel, read_only
 
 _FEW_ROWS = 1024  # Too few to be worth loading the kernel for.
@@ -54,6 +56,19 @@ def _place(time: int, low: int, shift: int, next_cuts: Vector) -> np.uint64:
     cell = np.uint64((time - low) >> shift)
     place: np.uint64 = cell + np.uint64(time >= next_cuts[cell])
     return place
+
+
+def by_day(function: Callable[[Vector], Vector], times: Vector, day_length: int = 1) -> Vector:
+    """`function(times // day_length)`, worked out once for each day if those are few."""
+    times = times.astype(np.int64, copy=False)
+    low, high = ends(times)
+    if 2 * (high // day_length - low // day_length) >= len(times):
+        return function(times // day_length)
+    days = np.arange(low // day_length, high // day_length + 1)
+    parts = function(days)
+    changes = np.flatnonzero(parts[1:] != parts[:-1]) + 1
+    values = np.append(parts[0], parts[changes])
+    return step_values(times, low, high, days[changes] * day_length, values)
 
 
 def multiples_below(times: Vector, low: int, high: int, length: int, phase: int) -> Vector:

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from segments import columns as cols
+from segments.code_sort import CodeSort
 from segments.instructions import trailing_zeros
 from segments.kernel import Vector, leaf_kernel
 from segments.keys import group_rows
 from segments.packing import BLOCK_ROWS
 from segments.segment.encoder import filled_numbers
 from segments.segment.spans import Spans
-from segments.sorting import order_by_code
 from segments.text_order import text_ranks
 
 _MAX_DISTINCT_SHARE = 0.75
@@ -122,10 +122,10 @@ def bitmaps(
     from pyroaring import BitMap
 
     if valid is None and rare.all():
-        at = order_by_code(codes, count)[0]
+        at = CodeSort(codes, count).order
     else:
         at = np.flatnonzero(rare[codes] if valid is None else rare[codes] & valid)
-        at = at[order_by_code(codes[at], count)[0]]
+        at = at[CodeSort(codes[at], count).order]
     rows = array.array("I", (at if owners is None else owners[at]).astype(np.uint32).tobytes())
 
     def serialised(start: int, end: int) -> bytes:

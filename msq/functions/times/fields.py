@@ -26,6 +26,7 @@ from msq.plan.expr import Call, Expr, Literal
 from segments import columns
 from segments.calendar import civil, fields, zone_named
 from segments.calendar.civil import DAY, HOUR, MILLISECOND, MINUTE, SECOND
+from segments.calendar.steps import by_day
 from segments.kernel import Vector
 from segments.types import BIGINT, DATE, TIMESTAMP, VARCHAR
 
@@ -98,13 +99,13 @@ def time_extract(time: pa.Array, unit: str, zone: str) -> pa.Array:
     valid = columns.validity(time)
     values = civil.filled(time, valid)
     if time.type == DATE.arrow:
-        parts = civil.by_day(_OF_DATE[unit], values)
+        parts = by_day(_OF_DATE[unit], values)
     elif unit == "EPOCH":
         parts = values // SECOND
     elif unit in _OF_CLOCK:
         parts = fields.on_clock(zone_named(zone).to_local(values), *_OF_CLOCK[unit])
     else:
-        parts = fields.of_dates(_OF_DATE[unit], zone_named(zone).to_local(values))
+        parts = by_day(_OF_DATE[unit], zone_named(zone).to_local(values), DAY)
     return columns.from_numbers(parts, BIGINT.arrow, valid)
 
 

@@ -9,17 +9,34 @@ import pyarrow.compute as pc
 
 from msq.functions.coercion import common_type
 from msq.functions.integer_arithmetic import Operator, unless_risky
-from msq.functions.operands import Operand, column_of, invalid, overflow, row_count, values_of
+from msq.functions.operands import (
+    MIN_BIGINT,
+    Operand,
+    column_of,
+    invalid,
+    overflow,
+    row_count,
+    values_of,
+)
 from msq.functions.parameters import NUMBER, MaybeConstant
 from msq.functions.registry import scalar
 from msq.plan.expr import Call, Expr, Literal
 from segments.errors import Error
+from segments.kernel import Vector
 from segments.types import BIGINT, DATE, DOUBLE
 
 TOPIC = "operators"
 
 _FEW_ROWS = 4096  # Arrow takes these sooner than a kernel loads.
-_OF_DOUBLES = ("add", "subtract", "multiply", "divide")  # NumPy's are the same, and vectorised.
+_IN_NUMPY: dict[str, np.ufunc] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "remainder": np.fmod,
+    "negate": np.negative,
+    "abs": np.absolute,
+}
 TWO_NUMBERS = (MaybeConstant(NUMBER), MaybeConstant(NUMBER))
 
 
@@ -45,30 +62,35 @@ def division_can_fail(call: Call) -> bool:
     return of_integers(call) and _finite_constant(call) in (None, 0, -1)
 
 
-def checked(name: str, operation: str) -> Callable[..., pa.Array]:
+def checked(name: str, operation: str, may_overflow: bool = True) -> Callable[..., pa.Array]:
     """Arrow's function of that name, with its failures as ours."""
-    plain, strict = pc.get_function(name), pc.get_function(f"{name}_checked")
-    if name == "remainder":  # The least integer % -1 is 0, which the checked one refuses.
-        strict = plain
-    operator = Operator.__members__.get(name.upper())
+    plain = pc.get_function(name)
+    strict = pc.get_function(f"{name}_checked") if may_overflow else plain
 
     def apply(*operands: Operand) -> pa.Array:
-        is_long = row_count(*operands) > _FEW_ROWS
-        if not pa.types.is_integer(operands[0].type):
-            if is_long and name in _OF_DOUBLES and operands[0].type == DOUBLE.arrow:
-                with np.errstate(all="ignore"):
-                    return column_of(getattr(np, name)(*map(values_of, operands)), *operands)
-            return plain.call(operands)
-        if is_long and operator is not None:
-            results = unless_risky(operator, *map(values_of, operands))
-            if results is not None:
-                return column_of(results, *operands)
+        if row_count(*operands) > _FEW_ROWS and (found := _vectorised(name, operands)) is not None:
+            return column_of(found, *operands)
         try:
-            return strict.call(operands)
+            return (strict if pa.types.is_integer(operands[0].type) else plain).call(operands)
         except pa.ArrowInvalid as error:
             raise (_zero_divisor() if "zero" in str(error) else overflow(operation)) from None
 
     return apply
+
+
+def _vectorised(name: str, operands: Sequence[Operand]) -> Vector | None:
+    """The results, if no row can fail."""
+    kind = operands[0].type
+    if kind not in (BIGINT.arrow, DOUBLE.arrow):
+        return None
+    values = list(map(values_of, operands))
+    if kind == BIGINT.arrow and len(values) == 2:
+        return unless_risky(Operator[name.upper()], *values)
+    if kind == BIGINT.arrow and values[0].min() == MIN_BIGINT:  # It has no opposite.
+        return None
+    with np.errstate(all="ignore"):
+        results: Vector = _IN_NUMPY[name](*values)
+    return results
 
 
 def _zero_divisor() -> Error:
@@ -79,7 +101,7 @@ _add = checked("add", "An addition")
 _subtract = checked("subtract", "A subtraction")
 _multiply = checked("multiply", "A multiplication")
 _divide = checked("divide", "A division")
-_remainder = checked("remainder", "A remainder")
+_remainder = checked("remainder", "A remainder", may_overflow=False)
 _negate = checked("negate", "A negation")
 
 

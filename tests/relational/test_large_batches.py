@@ -79,7 +79,18 @@ def test_arithmetic(pair, operator):
     pair.check(f"SELECT id % 3, {', '.join(results)} FROM t GROUP BY 1", [{}])
 
 
-@pytest.mark.parametrize("value", ["huge + huge", "-huge - huge", "id * wide", "9 / n", "id % n"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "huge + huge",
+        "-huge - huge",
+        "id * wide",
+        "9 / n",
+        "id % n",
+        "ABS(-ABS(huge) * 2)",
+        "-(-ABS(huge) * 2)",
+    ],
+)
 def test_arithmetic_fails_among_many_rows_as_among_few(pair, value):
     with pytest.raises(msq.Error, match=r"overflows|by zero"):
         pair.db.sql(f"SELECT COUNT({value}) FROM t")

@@ -58,6 +58,7 @@ def test_a_frozen_callee_holds_up_no_caller_and_its_death_is_told(callee):
     (process, address), held = callee, lines.Lines()
     assert called(held, address, b"ab").result(30) == b"ba"
     os.kill(process.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOWAIT)  # Until all its threads have.
     assert held.call(bytes(1 << 20)) is None
     reply = held.call(bytes(96 << 10))
     held.keep_one_free(lambda: known(address))
@@ -70,6 +71,7 @@ def test_closing_waits_for_the_threads_even_if_the_callee_is_frozen(callee):
     (process, address), held, told = callee, lines.Lines(), []
     called(held, address, b"ab").result(30)
     os.kill(process.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOWAIT)  # Until all its threads have.
     os.waitpid(process.pid, os.WUNTRACED)
     reply = held.call(b"ab")
     reply.add_done_callback(lambda _: time.sleep(0.1) or told.append(threading.current_thread()))

@@ -44,7 +44,7 @@ class ColumnLayout:
 
     def __init__(self, stored: fmt.Stored, rows: int, file_size: int) -> None:
         self.extents: dict[fmt.Extent, Check | None] = {}
-        self._file_size = file_size
+        self._end = file_size - fmt.TRAILER.size  # Kernels read a few bytes past a page.
         check_type(stored.type)
         self._column(stored.type, stored.column, rows)
         if stored.type == VARCHAR and isinstance(texts := stored.column.values, fmt.Texts):
@@ -121,7 +121,7 @@ class ColumnLayout:
                 self.extents[chunk] = partial(_check_utf8, at == 0, at == len(texts.chunks) - 1)
 
     def _extent(self, extent: fmt.Extent, raw_size: int) -> None:
-        require(0 <= extent.offset <= self._file_size - extent.size, "place of an extent")
+        require(0 <= extent.offset <= self._end - extent.size, "place of an extent")
         is_possible = extent.size <= raw_size <= _LZ4_MAX_RATIO * extent.size
         require(is_possible and extent.raw_size == raw_size, "size of an extent")
         require(extent not in self.extents, "list of extents")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import gc
-import os
 import platform
 import shutil
 import tempfile
@@ -130,8 +129,7 @@ class Worker:
     def release(self, try_id: str) -> None:
         self._stopped.add(try_id)
         self._shared.pop(try_id, None)
-        if os.access(folder := f"{self._scratch.path}/{try_id}", os.F_OK):
-            shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(self._scratch.path / try_id, ignore_errors=True)
 
     def close(self) -> None:
         SHELF.clear()

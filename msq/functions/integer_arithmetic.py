@@ -47,15 +47,15 @@ def _operate(operator: int, left: Vector, right: Vector, results: Vector) -> tup
 def _by_operator(
     operator: int, left: Vector, right: Vector, results: Vector, left_step: int, right_step: int
 ) -> tuple[int, int, bool]:
-    if operator == 0:
-        return _each_row(0, left, right, results, left_step, right_step)
-    if operator == 1:
-        return _each_row(1, left, right, results, left_step, right_step)
-    if operator == 2:
-        return _each_row(2, left, right, results, left_step, right_step)
-    if operator == 3:
-        return _each_row(3, left, right, results, left_step, right_step)
-    return _each_row(4, left, right, results, left_step, right_step)
+    if operator == Operator.ADD.value:
+        return _each_row(Operator.ADD.value, left, right, results, left_step, right_step)
+    if operator == Operator.SUBTRACT.value:
+        return _each_row(Operator.SUBTRACT.value, left, right, results, left_step, right_step)
+    if operator == Operator.MULTIPLY.value:
+        return _each_row(Operator.MULTIPLY.value, left, right, results, left_step, right_step)
+    if operator == Operator.DIVIDE.value:
+        return _each_row(Operator.DIVIDE.value, left, right, results, left_step, right_step)
+    return _each_row(Operator.REMAINDER.value, left, right, results, left_step, right_step)
 
 
 @inline_kernel
@@ -69,11 +69,13 @@ def _each_row(
         x, y = left[row] if left_step else only_left, right[row] if right_step else only_right
         left_sizes, right_sizes = left_sizes | x ^ x >> 63, right_sizes | y ^ y >> 63
         first, second = np.uint64(x), np.uint64(y)
-        if operator < 3:
-            wrapped = first + second if operator == 0 else first - second
-            results[row] = first * second if operator == 2 else wrapped
+        if operator < Operator.DIVIDE.value:
+            wrapped = first + second if operator == Operator.ADD.value else first - second
+            results[row] = first * second if operator == Operator.MULTIPLY.value else wrapped
         else:
             zeros += y == 0
             quotient = np.uint64(np.int64(np.float64(x) / np.float64(y + (y == 0))))
-            results[row] = quotient if operator == 3 else first - quotient * second
+            results[row] = (
+                quotient if operator == Operator.DIVIDE.value else first - quotient * second
+            )
     return left_sizes, right_sizes, zeros > 0

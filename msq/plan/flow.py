@@ -10,7 +10,7 @@ from msgspec import Struct
 from msq.plan.estimates import Estimate
 from msq.plan.nodes import Fields, Plan, Values, map_children
 from msq.plan.partitions import split_runs
-from msq.plan.physical import Pipeline, RunInput, Step
+from msq.plan.physical import BUCKET_BITS, Pipeline, RunInput, Step
 from msq.plan.runs import StageOutput
 from segments.batch import Batch
 from segments.table.snapshot import Snapshot
@@ -27,6 +27,7 @@ _LOAD_TASK_ROWS = 1 << 20
 _MOST_TASKS = 100_000  # Of a stage. The controller holds them all, so past this they grow instead.
 _USUAL_ROW_BYTES = 32
 _MIN_SPILL_ROWS = 1 << 10
+_MIN_BUCKET_BITS = 8
 _MOST_SLICES = 64  # Of a run. Finding more costs more than a second pass over its rows.
 
 
@@ -91,6 +92,11 @@ class Sizing(Struct, frozen=True):
         """For an operator that holds its input. Each task cuts further what still does not fit."""
         work = size.rows if self.rows_per_task else max(size.rows, size.bytes // _USUAL_ROW_BYTES)
         return max(self._tasks(work, most_rows), min(self.parts(size), _MOST_SLICES))
+
+    def bucket_bits(self, tasks: int) -> int:
+        """Rows are sorted into few buckets sooner, and few tasks make few partitions."""
+        bits = (16 * max(tasks, self.workers)).bit_length()
+        return min(max(bits, _MIN_BUCKET_BITS), BUCKET_BITS)
 
     def parts(self, size: Estimate | StageOutput) -> int:
         """How many it takes for each to fit, short of making them tiny."""

@@ -21,7 +21,6 @@ from msq.plan.nodes import Fields, Plan, Project
 from msq.plan.partitions import bucket_bytes, even_spans
 from msq.plan.physical import (
     BUCKET,
-    BUCKET_BITS,
     FinalAggregate,
     Gather,
     HashShuffle,
@@ -43,7 +42,6 @@ from segments.types import BIGINT
 T = TypeVar("T")
 
 
-_MIN_BUCKET_BITS = 8
 _MAX_TOP_ROWS = 1 << 18  # A LIMIT up to this is applied by each task, ahead of one last sort.
 
 
@@ -120,10 +118,7 @@ class Stager:
             flow = self._stages.spread(gathered)
         if self.session.settings.use_pruning and (local := by_local_key(flow, keys, self.sizing)):
             return local
-        # Rows are sorted into few buckets sooner, and few tasks make few partitions.
-        bits = min(
-            max((16 * max(tasks, self.sizing.workers)).bit_length(), _MIN_BUCKET_BITS), BUCKET_BITS
-        )
+        bits = self.sizing.bucket_bits(tasks)
         shuffle = HashShuffle(tuple(keys), expected_rows=size.rows, bits=bits)
         output = self._stages.run(flow, shuffle, plan)
         count = self.sizing.partitions(output)

@@ -42,8 +42,9 @@ def _look_up(
         least = greatest = part[0]
         for row in range(len(part)):
             least, greatest = min(least, part[row]), max(greatest, part[row])
-        value = values[_place(least, low, shift, next_cuts)]
-        if _place(least, low, shift, next_cuts) == _place(greatest, low, shift, next_cuts):
+        place = _place(least, low, shift, next_cuts)
+        if place == _place(greatest, low, shift, next_cuts):
+            value = values[place]
             for row in range(len(part)):
                 results[row] = value
         else:
